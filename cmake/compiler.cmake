@@ -1,0 +1,38 @@
+# How everything is compiled and linked.
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+set(CMAKE_LINKER_TYPE MOLD)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Programs find the environment's libraries with nothing activated, whatever LD_LIBRARY_PATH says.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE CMAKE_BUILD_RPATH)
+add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed)
+
+# Line tables only: enough for profiles and stack traces, and much quicker to compile than full debug information.
+add_compile_options(-g1 -fno-omit-frame-pointer)
+
+set(TAILRACE_SANITIZE "" CACHE STRING "address (which includes undefined), thread, or empty for the optimised build")
+if(TAILRACE_SANITIZE STREQUAL "address")
+    add_compile_options(-O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_compile_definitions(_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=address,undefined)
+elseif(TAILRACE_SANITIZE STREQUAL "thread")
+    add_compile_options(-O0 -fsanitize=thread)
+    add_link_options(-fsanitize=thread)
+elseif(TAILRACE_SANITIZE STREQUAL "")
+    add_compile_options(-O2)
+    add_compile_definitions(NDEBUG)
+else()
+    message(FATAL_ERROR "TAILRACE_SANITIZE is '${TAILRACE_SANITIZE}'; choose address or thread")
+endif()
+
+add_library(tailrace_warnings INTERFACE)
+target_compile_options(tailrace_warnings INTERFACE
+    -Werror -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+    -Wimplicit-fallthrough -Wnon-virtual-dtor -Woverloaded-virtual -Wformat=2 -Wduplicated-cond -Wlogical-op
+    -Wno-missing-field-initializers)

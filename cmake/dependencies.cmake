@@ -1,0 +1,20 @@
+# The libraries of environment.yml, as imported targets. Their headers count as system headers.
+
+find_package(Arrow REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PostgreSQL REQUIRED)
+find_package(Threads REQUIRED)
+
+find_package(SQLite3 REQUIRED)
+set_property(TARGET SQLite::SQLite3 PROPERTY DEPRECATION)  # The same library as SQLite3::SQLite3.
+
+find_package(Crc32c REQUIRED)
+add_library(tailrace::crc32c ALIAS Crc32c::crc32c)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+add_library(tailrace::lz4 ALIAS PkgConfig::lz4)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+add_library(tailrace::xxhash ALIAS PkgConfig::xxhash)

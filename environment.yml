@@ -1,0 +1,36 @@
+# The toolchain and libraries. ./dev installs them; it reads only the "  - spec" lines.
+channels: [conda-forge]
+dependencies:
+  # Building
+  - gxx_linux-64=15.3
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - mold=2.40
+  - pkg-config=0.29
+  # Libraries
+  - libarrow=25.0
+  - libpq=18
+  - libsqlite=3.54
+  - nlohmann_json=3.12
+  - fmt=12
+  - cli11=2.7
+  - lz4-c=1.10
+  - libcrc32c=1.1
+  - xxhash=0.8
+  # Tests
+  - gtest=1.17
+  - gmock=1.17
+  - rapidcheck=2023.4.13
+  - python=3.12
+  - pytest=9.1
+  - pytest-xdist=3.8
+  - psycopg=3.3
+  # Lint
+  - clang-22=22.1.0
+  - clang-format=22.1.0
+  - clang-tools=22.1.0
+  - ruff=0.16.9
+  - mypy=1.20
+  - shellcheck=0.11

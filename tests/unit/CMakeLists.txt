@@ -1,0 +1,14 @@
+# Each folder here becomes one program, <folder>_test, linked to the library tailrace_<folder>.
+
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+foreach(folder base change log pipeline postgres control)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+    if(sources AND TARGET tailrace_${folder})
+        add_executable(${folder}_test ${sources})
+        target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+        target_link_libraries(${folder}_test PRIVATE
+            tailrace_${folder} tailrace_warnings GTest::gmock GTest::gmock_main rapidcheck)
+    endif()
+endforeach()

@@ -1,0 +1,61 @@
+"""Drives CMake. The optimised build is in build/, and each sanitizer's in a folder below it."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Sequence
+
+from tools.dev import toolchain
+from tools.dev.folders import ROOT
+from tools.dev.lock import locked
+from tools.dev.process import cores, run
+
+SANITIZERS = ("address", "thread")
+
+
+def build_dir(sanitizer: str | None = None) -> Path:
+    return ROOT / "build" / (sanitizer or "")
+
+
+def build(targets: Sequence[str], sanitizer: str | None = None) -> None:
+    folder = build_dir(sanitizer)
+    with locked(folder / ".lock", "building"):
+        _configure(sanitizer)
+        run(["ninja", "-C", folder, f"-j{cores()}", *targets], toolchain.variables())
+
+
+def program(sanitizer: str | None = None) -> Path:
+    """The path of tailrace, brought up to date."""
+    build(["tailrace"], sanitizer)
+    return build_dir(sanitizer) / "bin" / "tailrace"
+
+
+def compile_commands() -> Path:
+    """The path of the compilation database, brought up to date without compiling anything."""
+    with locked(build_dir() / ".lock", "building"):
+        _configure(None)
+        run(["ninja", "-C", build_dir(), "build.ninja"], toolchain.variables(), quiet=True)
+    return build_dir() / "compile_commands.json"
+
+
+def _configure(sanitizer: str | None) -> None:
+    folder = build_dir(sanitizer)
+    command = [
+        "cmake",
+        f"-S{ROOT}",
+        f"-B{folder}",
+        "-GNinja",
+        f"-DCMAKE_CXX_COMPILER={toolchain.compiler()}",
+        f"-DCMAKE_PREFIX_PATH={toolchain.prefix()}",
+        f"-DTAILRACE_SANITIZE={sanitizer or ''}",
+    ]
+    stamp = folder / ".configured"
+    if stamp.exists() and stamp.read_text() == repr(command):
+        return
+    # CMake's cache would keep paths into another toolchain or checkout.
+    stamp.unlink(missing_ok=True)
+    (folder / "CMakeCache.txt").unlink(missing_ok=True)
+    shutil.rmtree(folder / "CMakeFiles", ignore_errors=True)
+    run(command, toolchain.variables(), quiet=True)
+    stamp.write_text(repr(command))

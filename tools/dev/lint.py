@@ -1,0 +1,48 @@
+"""Checks and formats every language in the project."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Sequence
+
+from tools.dev import sources, tidy, toolchain
+from tools.dev.folders import ROOT
+from tools.dev.process import DevError, run, say
+
+
+def lint(within: Sequence[str]) -> None:
+    """Runs every linter, quickest first, even after one has failed."""
+    cxx, python, shell = (sources.find(language, within) for language in ("c++", "python", "shell"))
+    typed = [file for file in python if file.suffix == ".py" and ROOT / "tests" not in file.parents]
+    passed = {
+        "clang-format": _passes(["clang-format", "--dry-run", "--Werror"], cxx),
+        "ruff format": _passes(["ruff", "format", "--quiet", "--diff"], python),
+        "ruff check": _passes(["ruff", "check", "--quiet"], python),
+        "shellcheck": _passes(["shellcheck"], shell),
+        "mypy": _passes(["mypy", "--no-error-summary"], typed),
+        "clang-tidy": tidy.passes([file for file in cxx if file.suffix == ".cc"]),
+    }
+    failed = [name for name, ok in passed.items() if not ok]
+    if failed:
+        raise DevError(f"lint failed: {', '.join(failed)} (./dev fmt repairs formatting)")
+    say("lint passed")
+
+
+def fmt(within: Sequence[str]) -> None:
+    python = sources.find("python", within)
+    _run_on(["clang-format", "-i"], sources.find("c++", within))
+    _run_on(["ruff", "check", "--quiet", "--select", "I", "--fix"], python)
+    _run_on(["ruff", "format", "--quiet"], python)
+
+
+def _run_on(command: Sequence[str], files: Sequence[Path]) -> None:
+    if files:
+        run([*command, *files], toolchain.variables())
+
+
+def _passes(command: Sequence[str], files: Sequence[Path]) -> bool:
+    try:
+        _run_on(command, files)
+    except DevError:
+        return False
+    return True

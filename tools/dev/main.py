@@ -1,0 +1,92 @@
+"""The command line of ./dev."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Sequence
+
+from tools.dev import build, lint, testing, toolchain
+from tools.dev.process import DevError, become, say
+
+USAGE = """\
+usage: ./dev COMMAND
+
+  demo                     replicate a live shop between throw-away databases, and check the copy
+  build [TARGET..]         build an optimised build/bin/tailrace, or the CMake targets named
+  test                     run every test that CI runs
+  test unit [FOLDER..]     only the unit tests; GoogleTest flags may follow
+  test e2e [ARG..]         only the end-to-end tests; the arguments go to pytest
+  lint [PATH..]            clang-format, clang-tidy, ruff, mypy and shellcheck
+  fmt [PATH..]             format C++ and Python in place
+  bench [NAME] [ARG..]     measure tailrace beside Postgres's own tools (see ./dev bench --help)
+  soak [NAME] [ARG..]      run one of the long tests in tests/soak, or all
+
+build and test take --sanitize address|thread. `test --sanitize S [ARG..]` runs pytest against a sanitised program.
+Each command installs what it needs in $XDG_CACHE_HOME/tailrace (by default ~/.cache/tailrace).
+"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    commands = {
+        "bench": _bench,
+        "build": _build,
+        "demo": _demo,
+        "fmt": lint.fmt,
+        "lint": lint.lint,
+        "soak": _soak,
+        "test": _test,
+    }
+    name, *rest = arguments or ["--help"]
+    wants_help = name in ("-h", "--help", "help") or (rest in (["-h"], ["--help"]) and name != "bench")
+    if wants_help:
+        print(USAGE, end="")
+        return 0
+    if name not in commands:
+        say(f"unknown command '{name}'; choose from {', '.join(commands)}")
+        return 2
+    try:
+        commands[name](rest)
+    except DevError as error:
+        say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _take_sanitizer(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
+    parser = argparse.ArgumentParser(prog="./dev", add_help=False, allow_abbrev=False)
+    parser.add_argument("--sanitize", choices=build.SANITIZERS)
+    options, rest = parser.parse_known_args(arguments)
+    return options.sanitize, rest
+
+
+def _build(arguments: Sequence[str]) -> None:
+    sanitizer, targets = _take_sanitizer(arguments)
+    build.build(targets or ["tailrace"], sanitizer)
+
+
+def _test(arguments: Sequence[str]) -> None:
+    sanitizer, rest = _take_sanitizer(arguments)
+    if rest[:1] == ["unit"]:
+        testing.unit(sanitizer, rest[1:])
+        return
+    if not arguments:
+        build.program()
+        testing.unit(None, [])
+    testing.end_to_end(sanitizer, rest[1:] if rest[:1] == ["e2e"] else rest)
+
+
+def _soak(arguments: Sequence[str]) -> None:
+    if arguments and not arguments[0].startswith("-"):
+        testing.soak(arguments[0], arguments[1:])
+    else:
+        testing.soak(None, arguments)
+
+
+def _demo(arguments: Sequence[str]) -> None:
+    become(["python", "-m", "tools.demo", *arguments], toolchain.runtime_variables(build.program()))
+
+
+def _bench(arguments: Sequence[str]) -> None:
+    become(["python", "-m", "bench", *arguments], toolchain.runtime_variables(build.program()))

@@ -1,0 +1,77 @@
+"""Runs the unit tests, the end-to-end tests and the soaks."""
+
+from __future__ import annotations
+
+import ctypes
+from contextlib import contextmanager
+from typing import Iterator, Sequence
+
+from tools.dev import build, toolchain
+from tools.dev.folders import ROOT
+from tools.dev.process import DevError, become, run, say
+from tools.servers import postgres_install
+
+_THREADED_FOLDERS = ("base", "log", "pipeline")
+_ADDR_NO_RANDOMIZE = 0x0040000
+
+
+def unit(sanitizer: str | None, arguments: Sequence[str]) -> None:
+    """Under `sanitizer`, or under each in turn. `arguments` are folder names and GoogleTest flags."""
+    flags = [argument for argument in arguments if argument.startswith("-")]
+    named = [argument for argument in arguments if argument not in flags]
+    known = sorted({file.parent.name for file in ROOT.glob("tests/unit/*/*.cc")})
+    for folder in named:
+        if folder not in known:
+            raise DevError(f"there are no unit tests named '{folder}'; choose from {', '.join(known)}")
+    for each in [sanitizer] if sanitizer else build.SANITIZERS:
+        folders = named or known
+        if each == "thread" and not (sanitizer and named):
+            folders = [folder for folder in folders if folder in _THREADED_FOLDERS]
+        if folders:
+            _unit_under(each, [f"{folder}_test" for folder in folders], flags)
+
+
+def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) -> None:
+    build.build(targets, sanitizer)
+    with _address_space_for(sanitizer):
+        for target in targets:
+            say(f"{target}, under the {sanitizer} sanitizer")
+            run([build.build_dir(sanitizer) / "bin" / target, "--gtest_brief=1", *flags], toolchain.runtime_variables())
+
+
+def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
+    env = toolchain.runtime_variables(build.program(sanitizer))
+    # Up front, so that no test's deadline includes a download.
+    for version in (postgres_install.OLDEST, postgres_install.NEWEST):
+        postgres_install.bin_dir(version)
+    with _address_space_for(sanitizer):
+        become(["python", "-m", "pytest", "-n", "3", *pytest_arguments], env)
+
+
+def soak(name: str | None, arguments: Sequence[str]) -> None:
+    """A soak is a module in tests/soak that can be run as a program."""
+    known = sorted(file.stem for file in ROOT.glob("tests/soak/*.py") if '"__main__"' in file.read_text())
+    if name and name not in known:
+        raise DevError(f"there is no soak named '{name}'; choose from {', '.join(known)}")
+    env = toolchain.runtime_variables(build.program())
+    if name:
+        become(["python", "-m", f"tests.soak.{name}", *arguments], env)
+    for each in known:
+        say(f"soak {each}")
+        run(["python", "-m", f"tests.soak.{each}", *arguments], env)
+
+
+@contextmanager
+def _address_space_for(sanitizer: str | None) -> Iterator[None]:
+    """Starts children without address randomisation, whose widest setting overlaps a sanitizer's shadow memory.
+
+    A container may refuse this, which matters only on kernels with that setting.
+    """
+    personality = ctypes.CDLL(None).personality
+    before = personality(0xFFFFFFFF)
+    if sanitizer:
+        personality(before | _ADDR_NO_RANDOMIZE)
+    try:
+        yield
+    finally:
+        personality(before)
