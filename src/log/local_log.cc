@@ -1,0 +1,215 @@
+#include "log/local_log.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/random.h"
+#include "log/mark.h"
+#include "log/segment.h"
+#include "log/writer.h"
+
+namespace tailrace {
+namespace local_log {
+namespace {
+
+class Reader final : public LogReader {
+public:
+    Reader(const Segments& segments, DurableMark& mark, Offset offset)
+        : segments_(segments), mark_(mark), end_(mark.current()), offset_(offset) {
+        if (offset <= end_.offset) return;
+        throw Error{
+            ErrorKind::needs_person,
+            fmt::format("offset {} is past the end of the log in {}, which is at {}", std::to_underlying(offset),
+                        segments.directory().string(), std::to_underlying(end_.offset)),
+            "Check the offset. If the log was restored from a backup, its consumers need a fresh copy."};
+    }
+
+    std::optional<StoredFrame> next() override {
+        if (offset_ == end_.offset) end_ = mark_.current();
+        if (offset_ == end_.offset) {
+            // An idle reader must not keep a freed segment's space in use.
+            if (segment_ && segment_->first() != end_.segment) segment_.reset();
+            return std::nullopt;
+        }
+        StoredFrame frame = segment_with_next_frame().read_frame();
+        check(frame.offset == offset_, "a reader skipped or repeated an entry");
+        if (frame.ends_entry) offset_ = tailrace::next(offset_);
+        return frame;
+    }
+
+    bool wait(Clock::duration timeout, const std::stop_token& stop) override {
+        return offset_ < end_.offset || mark_.wait_for(offset_, timeout, stop, watch_);
+    }
+
+private:
+    // Opens a segment only once it holds a durable entry, since an empty one may yet be replaced.
+    SegmentReader& segment_with_next_frame() {
+        if (segment_) {
+            segment_->limit_to(end_);
+            if (!segment_->at_limit()) return *segment_;
+        }
+        std::optional<SegmentReader> found =
+            segment_ ? segments_.open_next(*segment_, end_) : segments_.seek(offset_, end_);
+        if (!found) {
+            throw Error{ErrorKind::needs_person,
+                        fmt::format("offset {} is no longer in the log in {}: retention has freed it",
+                                    std::to_underlying(offset_), segments_.directory().string()),
+                        "Read from a later offset, or take a fresh copy. A longer retention prevents this."};
+        }
+        // Not needed here, but it means that reading a log checks every byte of it.
+        std::ignore = found->read_state();
+        return segment_.emplace(*std::move(found));
+    }
+
+    const Segments& segments_;
+    DurableMark& mark_;
+    Boundary end_;  // The mark when last asked.
+    Offset offset_;
+    std::optional<SegmentReader> segment_;
+    std::unique_ptr<FileWatch> watch_;
+};
+
+class LocalLog final : public Log {
+public:
+    LocalLog(Segments segments, const Boundary& durable, const LocalLogOptions& options)
+        : segments_(std::move(segments)),
+          options_(options),
+          mark_(segments_.files(), segments_.directory(), segments_.log(), durable) {}
+
+    [[nodiscard]] LogId id() const override { return segments_.log(); }
+
+    [[nodiscard]] Offset begin() const override {
+        const std::vector<Offset> firsts = segments_.list();
+        return firsts.empty() ? segments_.open_last(mark_.current()).first() : firsts.front();
+    }
+
+    [[nodiscard]] Offset end() const override { return mark_.current().offset; }
+
+    [[nodiscard]] std::optional<Cursor> cursor_at(Offset offset) const override {
+        const Boundary end = mark_.current();
+        if (offset > end.offset) return std::nullopt;
+        if (offset == end.offset) return Cursor{.log = id(), .epoch = end.epoch, .offset = offset};
+        const std::optional<SegmentReader> segment = segments_.seek(offset, end);
+        if (!segment) return std::nullopt;
+        return Cursor{.log = id(), .epoch = segment->boundary().epoch, .offset = offset};
+    }
+
+    [[nodiscard]] Offset offset_for_time(Timestamp time) const override {
+        const Boundary end = mark_.current();
+        if (end.time < time) return end.offset;
+        // Starts again if retention overtakes the search.
+        while (true) {
+            const Offset start = last_segment_begun_before(time);
+            if (start >= end.offset) return start;
+            std::optional<SegmentReader> segment = segments_.seek(start, end);
+            while (segment) {
+                const Offset offset = segment->boundary().offset;
+                segment->skip_entry();
+                if (segment->boundary().time >= time) return offset;
+                if (segment->at_limit()) segment = segments_.open_next(*segment, end);
+            }
+        }
+    }
+
+    [[nodiscard]] RestartPoint last_restart_point() const override {
+        const SegmentReader last = segments_.open_last(mark_.current());
+        return {.offset = last.first(), .state = last.read_state()};
+    }
+
+    [[nodiscard]] std::uint64_t stored_bytes() const override {
+        std::uint64_t total = 0;
+        for (const Offset first : segments_.list()) total += bytes_of(first);
+        return total;
+    }
+
+    [[nodiscard]] std::unique_ptr<LogReader> read_from(Offset offset) const override {
+        return std::make_unique<Reader>(segments_, mark_, offset);
+    }
+
+    std::unique_ptr<LogWriter> open_writer() override { return recover_and_open_writer(segments_, mark_, options_); }
+
+    void retain(const Retention& retention, Offset needed, Timestamp now) override {
+        const Offset kept_from = std::min(needed, mark_.current().segment);
+        const std::vector<Offset> firsts = segments_.list();
+        if (firsts.size() < 2 || firsts[1] > kept_from) return;
+        std::uint64_t total = stored_bytes();
+        for (std::size_t i = 0; i + 1 < firsts.size() && firsts[i + 1] <= kept_from; ++i) {
+            if (total <= retention.bytes && !all_older_before(firsts[i + 1], retention.age, now)) break;
+            total -= std::min(total, bytes_of(firsts[i]));
+            // A power cut must not undo an earlier removal and leave a gap, nor take the next segment's name.
+            segments_.files().sync_directory(segments_.directory());
+            segments_.files().remove(segments_.path(firsts[i]));
+        }
+    }
+
+private:
+    [[nodiscard]] std::uint64_t bytes_of(Offset segment) const {
+        return segments_.files().size_of(segments_.path(segment)).value_or(0);
+    }
+
+    // Whether every entry before the segment is older than `age`.
+    [[nodiscard]] bool all_older_before(Offset segment, std::chrono::seconds age, Timestamp now) const {
+        const std::optional<SegmentReader> reader = segments_.open(segment);
+        // In floating point, so that an age of "for ever" cannot overflow.
+        using Micros = std::chrono::duration<double, std::micro>;
+        return reader && Micros{now.time_since_epoch()} - Micros{reader->header().start.time.time_since_epoch()} > age;
+    }
+
+    // The last segment before which every entry is earlier than `time`, or else the oldest.
+    [[nodiscard]] Offset last_segment_begun_before(Timestamp time) const {
+        const std::vector<Offset> firsts = segments_.list();
+        const auto later = std::ranges::partition_point(firsts, [&](Offset first) {
+            const std::optional<SegmentReader> segment = segments_.open(first);
+            return !segment || segment->header().start.time < time;
+        });
+        return later == firsts.begin() ? begin() : *std::prev(later);
+    }
+
+    const Segments segments_;
+    const LocalLogOptions options_;
+    mutable DurableMark mark_;
+};
+
+// The log exists from the moment its first segment has a name.
+void create_log(FileSystem& files, const std::filesystem::path& directory) {
+    make_private_directories(directory, files);
+    // An earlier attempt may have died between making the directory and syncing its name.
+    files.sync_directory(directory / "..");
+    // Not the write lock, which the process that wins this race may go on to hold for good.
+    const std::unique_ptr<File> mark_file = files.open_to_write(mark_path(directory));
+    mark_file->lock();
+    if (local_log_exists(directory, files)) return;
+    // The mark is left empty, since another process may be writing as soon as the segment appears.
+    std::ignore = Segments{files, directory, LogId{random_hex(log_id_digits)}}.create(Boundary{}, {});
+}
+
+std::unique_ptr<Log> open_existing_log(FileSystem& files, const std::filesystem::path& directory,
+                                       const LocalLogOptions& options) {
+    // The mark first: by the time the segments are listed, that which it names is there.
+    const StoredMark stored = read_mark(files, directory).value_or(StoredMark{});
+    const SegmentHeader last = Segments{files, directory, stored.log}.open_last(stored.end).header();
+    // A stale or torn mark may stand before the last segment, whose start is durable all the same.
+    const Boundary durable = stored.end.offset > last.start.offset ? stored.end : last.start;
+    return std::make_unique<LocalLog>(Segments{files, directory, last.log}, durable, options);
+}
+
+}  // namespace
+}  // namespace local_log
+
+std::unique_ptr<Log> open_local_log(const std::filesystem::path& directory, const LocalLogOptions& options,
+                                    FileSystem& files) {
+    if (!local_log_exists(directory, files)) local_log::create_log(files, directory);
+    return local_log::open_existing_log(files, directory, options);
+}
+
+bool local_log_exists(const std::filesystem::path& directory, FileSystem& files) {
+    // A mark with no segments is a damaged log, not room for a new one.
+    return !local_log::list_segments(files, directory).empty() || local_log::read_mark(files, directory).has_value();
+}
+
+}  // namespace tailrace

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "base/file.h"
+#include "base/time.h"
+#include "log/log.h"
+
+namespace tailrace {
+
+struct LocalLogOptions {
+    // The writer wants a restart point, which starts a new segment, once the last one holds this much,
+    std::uint64_t segment_bytes = std::uint64_t{64} << 20U;
+    // or is this old and not empty. Retention frees whole segments, so it can be late by this much.
+    std::chrono::seconds segment_age = std::chrono::hours{1};
+    // Whether large frames are compressed where that pays. Readers need not agree.
+    bool compress = true;
+};
+
+// The Log in `directory`, in the format of docs/log-format.md. Makes it if there is none. Opening one that exists
+// changes nothing, and works while another process writes.
+//
+// After a crash, end() may stand before entries that were durable, until open_writer() has recovered them.
+std::unique_ptr<Log> open_local_log(const std::filesystem::path& directory, const LocalLogOptions& options = {},
+                                    FileSystem& files = real_file_system());
+
+bool local_log_exists(const std::filesystem::path& directory, FileSystem& files = real_file_system());
+
+}  // namespace tailrace
