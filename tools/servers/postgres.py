@@ -57,7 +57,7 @@ class PostgresServer:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             folder = _make_folder()
-            self._watchdog = Watchdog(folder)
+            self._watchdog = Watchdog(folder, _STOP_SIGNALS["immediate"])
             cleanup.callback(self._watchdog.close)
             port = Port()
             cleanup.callback(port.close)

@@ -1,5 +1,6 @@
 """Cleans up after a process that was killed before it could."""
 
+import signal
 import subprocess
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from pathlib import Path
 # *thread* that started the server ends, and it removes no files.
 _SCRIPT = """
 while read -r line; do pid=$line; done
-if [ -n "$pid" ] && kill -QUIT "$pid"; then
+if [ -n "$pid" ] && kill -s "$2" "$pid"; then
     tries=100
     while [ $((tries -= 1)) -gt 0 ] && kill -0 "$pid"; do sleep 0.1; done
 fi
@@ -16,11 +17,11 @@ rm -rf -- "$1"
 
 
 class Watchdog:
-    """On close(), or on this process's death, sends SIGQUIT to the server it watches and removes `folder`."""
+    """On close(), or on this process's death, sends `stop` to the server it watches and removes `folder`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, stop: signal.Signals) -> None:
         self._process = subprocess.Popen(
-            ["sh", "-c", _SCRIPT, "watchdog", folder],
+            ["sh", "-c", _SCRIPT, "watchdog", folder, stop.name.removeprefix("SIG")],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
