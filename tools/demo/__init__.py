@@ -1,0 +1,1 @@
+"""./dev demo: a live shop, replicated and checked."""
