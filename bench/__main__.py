@@ -1,0 +1,65 @@
+"""Measures tailrace beside the tools that come with Postgres, and prints a Markdown table."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+
+from bench import backlog, first_copy, latency, machine, many_tables, memory, report
+from bench.loads import LOADS
+from bench.options import Options
+from bench.servers import SETTINGS
+
+_BACKLOG_BENCHMARKS = ("capture", "replicate")
+_OTHER_BENCHMARKS = {"copy": first_copy.run, "latency": latency.run, "memory": memory.run, "scale": many_tables.run}
+_NAMES = (*_BACKLOG_BENCHMARKS, *_OTHER_BENCHMARKS)
+
+_NOTES = """\
+Source, target and the side being measured share the machine. Both servers: {settings}.
+The ratio is the first row's median over the best of the others'. Times include starting up.
+The subscription works inside the servers, and its memory is its workers' private memory."""
+
+
+def main() -> None:
+    names, options = _parse_arguments()
+    results: list[report.Comparison] = []
+    try:
+        for comparison in _run(names, options):
+            results.append(comparison)
+    finally:
+        # What has been measured and checked stands, even if a later benchmark fails.
+        if results:
+            results.sort(key=lambda comparison: _NAMES.index(comparison.work.partition(":")[0]))
+            print(f"\n{report.table(results)}\n\n{machine.describe()}.")
+            print(_NOTES.format(settings=", ".join(f"{name}={setting}" for name, setting in SETTINGS.items())))
+
+
+def _run(names: Sequence[str], options: Options) -> Iterator[report.Comparison]:
+    if works := [name for name in _BACKLOG_BENCHMARKS if name in names]:
+        yield from backlog.run(works, options)
+    for name, run in _OTHER_BENCHMARKS.items():
+        if name in names:
+            yield from run(options)
+
+
+def _parse_arguments() -> tuple[Sequence[str], Options]:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(_NAMES)} (default: all)")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each side (default 3; memory and scale run once)")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes; try 0.1 for a quick look")
+    parser.add_argument("--load", choices=LOADS, action="append", help="for capture and replicate (default: all)")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in _NAMES:
+            parser.error(f"there is no benchmark named '{name}'; choose from {', '.join(_NAMES)}")
+    if arguments.runs < 1 or arguments.scale <= 0:
+        parser.error("--runs and --scale must be positive")
+    return arguments.names or _NAMES, Options(arguments.runs, arguments.scale, tuple(arguments.load or LOADS))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RuntimeError as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
