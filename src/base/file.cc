@@ -72,7 +72,6 @@ struct flock whole_file_lock() {
 }
 
 iovec as_iovec(std::string_view bytes) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): iovec serves reads too, so it is not const.
     return {.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
 }
 
@@ -226,9 +225,9 @@ public:
 
     void sync_directory(const Path& directory) override {
         const Descriptor descriptor = open_descriptor(directory, O_RDONLY | O_DIRECTORY);
-        if (!descriptor.is_open() || uninterrupted([&] { return ::fsync(descriptor.number()); }) != 0) {
-            throw file_error("sync the directory", directory, errno);
-        }
+        if (descriptor.is_open() && uninterrupted([&] { return ::fsync(descriptor.number()); }) == 0) return;
+        // As in Postgres: a parent may be unreadable, and some file systems cannot sync a directory.
+        if (errno != EACCES && errno != EINVAL) throw file_error("sync the directory", directory, errno);
     }
 };
 
@@ -267,17 +266,14 @@ Error file_error(std::string_view action, const Path& path, int error_number) {
 }
 
 void make_private_directories(const Path& directory, FileSystem& files) {
-    Path parent = directory.is_absolute() ? "/" : ".";
-    for (const Path& name : directory.relative_path()) {
-        Path child = parent / name;
-        if (!files.size_of(child)) {
-            files.make_directory(child);
-            files.sync_directory(parent);
-        }
-        parent = std::move(child);
+    // With the trailing slash, a plain file of that name is an error.
+    if (!files.size_of(directory / "")) {
+        if (directory.empty()) throw file_error("make the directory", "''", ENOENT);
+        make_private_directories(directory.has_parent_path() ? directory.parent_path() : ".", files);
+        files.make_directory(directory);
     }
-    // Fails if a plain file has that name.
-    std::ignore = files.size_of(directory / "");
+    // Even if it was there: an earlier attempt may have died between making it and this.
+    files.sync_directory(directory / "..");
 }
 
 std::optional<std::string> read_whole_file(const Path& path) {

@@ -178,8 +178,6 @@ private:
 // The log exists from the moment its first segment has a name.
 void create_log(FileSystem& files, const std::filesystem::path& directory) {
     make_private_directories(directory, files);
-    // An earlier attempt may have died between making the directory and syncing its name.
-    files.sync_directory(directory / "..");
     // Not the write lock, which the process that wins this race may go on to hold for good.
     const std::unique_ptr<File> mark_file = files.open_to_write(mark_path(directory));
     mark_file->lock();
