@@ -1,0 +1,1 @@
+tailrace_library(base PUBLIC Threads::Threads fmt::fmt)

@@ -1,0 +1,63 @@
+#include "base/report.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <mutex>
+
+#include "base/text.h"
+
+namespace tailrace::report {
+namespace {
+
+struct Screen {
+    std::mutex mutex;
+    std::vector<std::string> panel;
+    std::size_t drawn_lines = 0;
+};
+
+Screen& screen() {
+    static auto* const only = new Screen;  // Never destroyed: threads may report while the process exits.
+    return *only;
+}
+
+// Wrapping is off while the panel is drawn, so that each line takes one row and can be erased again.
+void redraw(Screen& shown, std::string_view above) {
+    std::string out;
+    if (shown.drawn_lines > 0) out = fmt::format("\r\x1b[{}A\x1b[J", shown.drawn_lines);
+    out += above;
+    shown.drawn_lines = shown.panel.size();
+    winsize size{};
+    if (shown.drawn_lines > 0 && ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 1) {
+        shown.drawn_lines = std::min<std::size_t>(shown.drawn_lines, size.ws_row - 1U);
+    }
+    for (std::size_t i = 0; i < shown.drawn_lines; ++i) {
+        out += fmt::format("\x1b[?7l{}\x1b[?7h\n", printable(shown.panel[i]));
+    }
+    static_cast<void>(std::fwrite(out.data(), 1, out.size(), stderr));
+}
+
+void say(std::string_view label, std::string_view message, std::string_view remedy) {
+    Screen& shown = screen();
+    const std::scoped_lock lock{shown.mutex};
+    redraw(shown, with_remedy(label, message, remedy));
+}
+
+}  // namespace
+
+void info(std::string_view message) { say({}, message, {}); }
+void warning(std::string_view message, std::string_view remedy) { say("warning", message, remedy); }
+void error(const Error& failure) { say("error", failure.message(), failure.remedy()); }
+
+bool on_terminal() { return isatty(STDERR_FILENO) == 1; }
+
+void show_panel(std::vector<std::string> lines) {
+    Screen& shown = screen();
+    const std::scoped_lock lock{shown.mutex};
+    shown.panel = std::move(lines);
+    redraw(shown, {});
+}
+
+}  // namespace tailrace::report

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+// Everything said on standard error goes through here, from any thread.
+namespace tailrace::report {
+
+void info(std::string_view message);
+void warning(std::string_view message, std::string_view remedy = {});
+void error(const Error& failure);
+
+bool on_terminal();
+
+// Keeps these lines at the foot of the terminal, in place of the last ones. Messages scroll above them.
+void show_panel(std::vector<std::string> lines);
+
+}  // namespace tailrace::report

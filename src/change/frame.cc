@@ -1,0 +1,118 @@
+#include "change/frame.h"
+
+#include "base/encoding.h"
+
+namespace tailrace {
+namespace {
+
+constexpr std::uint64_t frame_format = 1;
+
+// What builders and Arrow's metadata take beyond the source's own bytes, so that a frame of narrow rows, or of very
+// many tables, is bounded too.
+constexpr std::size_t cell_overhead_bytes = 6;
+constexpr std::size_t change_overhead_bytes = 14;
+constexpr std::size_t column_overhead_bytes = 128;
+
+Frame decode_marks(Decoder& in) {
+    Frame frame{.bytes = in.remaining()};
+    in.expect_version(frame_format, "a frame in the log");
+    frame.position.encoded = in.string();
+    for (auto left = in.count(); left > 0; --left) frame.marks.push_back(decode_mark(in));
+    return frame;
+}
+
+}  // namespace
+
+void FrameBuilder::begin(Transaction transaction) {
+    current_ = std::move(transaction);
+    current_is_listed_ = false;
+}
+
+BatchBuilder& FrameBuilder::add(const SchemaPtr& schema, Op op, std::size_t bytes) {
+    check(mark_count_ == 0, "a change was added after a mark of the same frame");
+    if (!current_is_listed_) {
+        Encoder out{transactions_};
+        out.string(current_.id);
+        out.string(current_.commit_position.encoded);
+        out.number(current_.commit_time.time_since_epoch().count());
+        ++transaction_count_;
+        current_is_listed_ = true;
+    }
+    if (last_ == nullptr || last_->schema() != schema) {
+        BatchBuilder*& batch = by_schema_[schema.get()];
+        if (batch == nullptr) {
+            batch = &batches_.emplace_back(schema);
+            bytes_ += schema->columns.size() * column_overhead_bytes;
+        }
+        last_ = batch;
+    }
+    last_->add(op, transaction_count_ - 1, next_ordinal_++);
+    bytes_ += bytes + change_overhead_bytes + (schema->columns.size() * cell_overhead_bytes);
+    return *last_;
+}
+
+void FrameBuilder::add(const Mark& mark) {
+    const std::size_t before = marks_.size();
+    Encoder out{marks_};
+    encode_mark(mark, out);
+    ++mark_count_;
+    bytes_ += marks_.size() - before;
+}
+
+Buffer FrameBuilder::finish_frame() { return encode({}); }
+
+Buffer FrameBuilder::finish_entry(const Position& position) {
+    next_ordinal_ = 0;
+    return encode(position);
+}
+
+Buffer FrameBuilder::encode(const Position& position) {
+    Buffer payload;
+    payload.room(bytes_ + transactions_.size() + 1024);
+    Encoder out{payload};
+    out.number(frame_format);
+    out.string(position.encoded);
+    out.number(std::exchange(mark_count_, 0));
+    payload.append(std::exchange(marks_, {}).view());
+    out.number(std::exchange(transaction_count_, 0));
+    payload.append(transactions_.view());
+    out.number(batches_.size());
+    for (BatchBuilder& batch : batches_) {
+        out.string(encode_schema(*batch.schema()));
+        batch.encode(payload);
+    }
+    transactions_.clear();
+    batches_.clear();
+    by_schema_.clear();
+    last_ = nullptr;
+    current_is_listed_ = false;
+    bytes_ = 0;
+    return payload;
+}
+
+Frame FrameDecoder::decode(const std::shared_ptr<const char[]>& bytes, std::size_t size) {
+    Decoder in{{bytes.get(), size}};
+    Frame frame = decode_marks(in);
+    auto transactions = std::make_shared<std::vector<Transaction>>(in.count());
+    for (Transaction& transaction : *transactions) {
+        transaction = {in.string(), {in.string()}, Timestamp{std::chrono::microseconds{in.number<std::int64_t>()}}};
+    }
+    for (auto left = in.count(); left > 0; --left) {
+        SchemaPtr schema = schema_for(in.view());
+        frame.batches.push_back(decode_batch(in, bytes, std::move(schema), transactions));
+    }
+    return frame;
+}
+
+Frame FrameDecoder::decode_without_changes(std::string_view payload) {
+    Decoder in{payload};
+    return decode_marks(in);
+}
+
+SchemaPtr FrameDecoder::schema_for(std::string_view encoded) {
+    auto& known = schemas_[Decoder{encoded}.number<TableId>()];
+    if (known.first != encoded) known = {std::string(encoded), decode_schema(encoded)};
+    return known.second;
+}
+
+}  // namespace tailrace

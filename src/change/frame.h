@@ -1,0 +1,76 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "change/batch.h"
+#include "change/batch_builder.h"
+#include "change/mark.h"
+
+namespace tailrace {
+
+// A frame is cut once it passes this size, so it is larger only by its last row.
+inline constexpr std::size_t frame_target_bytes = std::size_t{1} << 20U;
+
+// The contents of one frame of an entry: changes, then marks.
+struct Frame {
+    std::vector<ChangeBatch> batches;
+    std::vector<Mark> marks;
+    Position position;  // Where the source resumes after this entry. Only in an entry's last frame.
+    std::size_t bytes = 0;
+};
+
+class FrameBuilder {
+public:
+    // The changes added from now on belong to `transaction`, in later frames too.
+    void begin(Transaction transaction);
+
+    // Starts a change of about `bytes`. The caller then gives each column of the result one cell.
+    BatchBuilder& add(const SchemaPtr& schema, Op op, std::size_t bytes);
+    void add(const Mark& mark);
+
+    // True if this frame must be finished before another change is added.
+    [[nodiscard]] bool full() const { return bytes_ >= frame_target_bytes || mark_count_ > 0; }
+    [[nodiscard]] bool empty() const { return batches_.empty() && mark_count_ == 0; }
+    [[nodiscard]] std::size_t bytes() const { return bytes_; }
+    [[nodiscard]] const std::deque<BatchBuilder>& batches() const { return batches_; }
+
+    // Returns the payload and starts the entry's next frame.
+    Buffer finish_frame();
+    // The same, for an entry's last frame.
+    Buffer finish_entry(const Position& position);
+
+private:
+    Buffer encode(const Position& position);
+
+    Transaction current_;
+    bool current_is_listed_ = false;
+    std::uint32_t transaction_count_ = 0;
+    Buffer transactions_;
+    std::size_t mark_count_ = 0;
+    Buffer marks_;
+    std::deque<BatchBuilder> batches_;
+    std::unordered_map<const TableSchema*, BatchBuilder*> by_schema_;
+    BatchBuilder* last_ = nullptr;
+    std::uint64_t next_ordinal_ = 0;
+    std::size_t bytes_ = 0;
+};
+
+// Remembers schemas, so that batches of one version share a pointer.
+class FrameDecoder {
+public:
+    // `bytes` must be aligned to 8. Batches point into it and keep it.
+    Frame decode(const std::shared_ptr<const char[]>& bytes, std::size_t size);
+    // Marks and position only.
+    static Frame decode_without_changes(std::string_view payload);
+
+private:
+    SchemaPtr schema_for(std::string_view encoded);
+
+    std::unordered_map<TableId, std::pair<std::string, SchemaPtr>> schemas_;
+};
+
+}  // namespace tailrace

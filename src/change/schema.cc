@@ -1,0 +1,119 @@
+#include "change/schema.h"
+
+#include "base/encoding.h"
+
+namespace tailrace {
+namespace {
+
+std::string display_part(const std::string& part) {
+    const bool plain = !part.empty() && part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+    if (plain) return part;
+    std::string quoted = "\"";
+    for (const char letter : part) quoted.append(letter == '"' ? 2 : 1, letter);
+    return quoted + '"';
+}
+
+Column decode_column(Decoder& in) {
+    Column column;
+    column.id = in.number<ColumnId>();
+    column.name = in.string();
+    column.type.kind = in.choice(ValueKind::string);
+    column.type.precision = in.choice<std::uint8_t>(38);
+    column.type.scale = in.choice(column.type.precision);
+    if (column.type.kind == ValueKind::decimal && column.type.precision == 0) Decoder::malformed();
+    column.source_type = in.string();
+    column.backfill = in.choice(Backfill::value);
+    column.backfill_text = in.string();
+    return column;
+}
+
+}  // namespace
+
+std::string TableName::display() const { return display_part(schema) + "." + display_part(table); }
+
+std::size_t ValueType::width() const {
+    switch (kind) {
+        using enum ValueKind;
+        case boolean: return 1;
+        case int16: return 2;
+        case int32:
+        case float32:
+        case date: return 4;
+        case int64:
+        case float64:
+        case time:
+        case timestamp:
+        case timestamptz: return 8;
+        case decimal:
+        case interval:
+        case uuid: return 16;
+        case binary:
+        case string: break;
+    }
+    return 0;
+}
+
+std::string encode_schema(const TableSchema& schema) {
+    Buffer bytes;
+    Encoder out{bytes};
+    out.number(schema.id);
+    out.number(schema.version);
+    out.string(schema.name.schema);
+    out.string(schema.name.table);
+    out.number(schema.columns.size());
+    for (const Column& column : schema.columns) {
+        out.number(column.id);
+        out.string(column.name);
+        out.number(column.type.kind);
+        out.number(column.type.precision);
+        out.number(column.type.scale);
+        out.string(column.source_type);
+        out.number(column.backfill);
+        out.string(column.backfill_text);
+    }
+    out.number(schema.key_kind);
+    out.number(schema.key.size());
+    for (const std::uint32_t index : schema.key) out.number(index);
+    out.number(schema.inserts_only);
+    out.number(schema.whole_rows);
+    out.number(schema.computed.size());
+    for (const ComputedColumn& column : schema.computed) {
+        out.number(column.id);
+        out.string(column.name);
+        out.string(column.source_type);
+        out.string(column.expression);
+    }
+    out.number(schema.types.size());
+    for (const TypeDefinition& type : schema.types) {
+        out.number(type.kind);
+        out.string(type.schema);
+        out.string(type.name);
+        out.string(type.body);
+    }
+    return std::string(bytes.view());
+}
+
+SchemaPtr decode_schema(std::string_view bytes) {
+    Decoder in{bytes};
+    auto schema = std::make_shared<TableSchema>();
+    schema->id = in.number<TableId>();
+    schema->version = in.number<std::uint32_t>();
+    schema->name = {in.string(), in.string()};
+    for (auto left = in.count(); left > 0; --left) schema->columns.push_back(decode_column(in));
+    schema->key_kind = in.choice(KeyKind::deferred);
+    for (auto left = in.count(); left > 0; --left) {
+        schema->key.push_back(in.number<std::uint32_t>());
+        if (schema->key.back() >= schema->columns.size()) Decoder::malformed();
+    }
+    schema->inserts_only = in.choice(true);
+    schema->whole_rows = in.choice(true);
+    for (auto left = in.count(); left > 0; --left) {
+        schema->computed.push_back({in.number<ColumnId>(), in.string(), in.string(), in.string()});
+    }
+    for (auto left = in.count(); left > 0; --left) {
+        schema->types.push_back({in.choice(TypeDefinition::Kind::opaque), in.string(), in.string(), in.string()});
+    }
+    return schema;
+}
+
+}  // namespace tailrace
