@@ -1,0 +1,80 @@
+"""Fixtures. Each pytest worker keeps its servers for the whole run; each test gets new databases and roles."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.support import postgres
+from tests.support.pipeline import Pipeline
+from tests.support.postgres import PostgresDatabase
+from tests.support.program import Tailrace
+from tools.servers.postgres import PostgresServer
+
+type Servers = Callable[[str, int], PostgresServer]
+type NewDatabase = Callable[[str], PostgresDatabase]
+
+
+@pytest.fixture(scope="session")
+def servers() -> Iterator[Servers]:
+    """The server for a side and a version, started on first use."""
+    with ExitStack() as stack:
+        yield cache(lambda _side, version: stack.enter_context(PostgresServer(version, postgres.SERVER_SETTINGS)))
+
+
+@pytest.fixture
+def version() -> int:
+    return max(postgres.VERSIONS)
+
+
+@pytest.fixture
+def new_source(servers: Servers, version: int) -> Iterator[NewDatabase]:
+    server = servers("source", version)
+    with ExitStack() as stack:
+        stack.callback(postgres.wipe, server)
+        yield lambda name: stack.enter_context(closing(postgres.new_source(server, name)))
+
+
+@pytest.fixture
+def new_target(servers: Servers, version: int) -> Iterator[NewDatabase]:
+    server = servers("target", version)
+    with ExitStack() as stack:
+        stack.callback(postgres.wipe, server)
+        yield lambda name: stack.enter_context(closing(postgres.new_target(server, name)))
+
+
+@pytest.fixture
+def source(new_source: NewDatabase) -> PostgresDatabase:
+    return new_source("shop")
+
+
+@pytest.fixture
+def target(new_target: NewDatabase) -> PostgresDatabase:
+    return new_target("mirror")
+
+
+@pytest.fixture
+def tailrace(tmp_path: Path) -> Iterator[Tailrace]:
+    with Tailrace(tmp_path / "tailrace") as program:
+        yield program
+    # pytest keeps its temporary folders, and logs are large. What the runs printed stays.
+    shutil.rmtree(program.data, ignore_errors=True)
+
+
+@pytest.fixture
+def pipeline(source: PostgresDatabase, target: PostgresDatabase, tailrace: Tailrace) -> Iterator[Pipeline]:
+    yield Pipeline(tailrace, source, target)
+    # A sync that still ran would reconnect while the servers are being wiped.
+    for run in tailrace.runs:
+        run.kill()
+
+
+@pytest.fixture
+def shop(pipeline: Pipeline, source: PostgresDatabase) -> Pipeline:
+    """A pipeline, not yet run, whose source has a table `items` with ten rows."""
+    source.run("CREATE TABLE items (id serial PRIMARY KEY, label text)")
+    source.run("INSERT INTO items (label) SELECT 'item ' || n FROM generate_series(1, 10) n")
+    return pipeline
