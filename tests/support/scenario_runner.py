@@ -1,0 +1,204 @@
+"""The verbs of scenario files."""
+
+import re
+import shlex
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from tests.support.pipeline import Database, Pipeline
+from tests.support.program import Tailrace
+from tests.support.scenario_file import STEPWISE, Play, Step
+from tests.support.throttle import Throttle
+from tests.support.wait import wait_for
+
+type Action = Callable[..., None]
+
+SIDE = "(source|target)"
+FLAGS = "((?: --.*)?)"
+TABLES = r"((?: \w+)*)"
+VERBS: list[tuple[re.Pattern[str], Action]] = []
+
+
+def verb(pattern: str) -> Callable[[Action], Action]:
+    """Registers a method, which is given the step and then the pattern's groups."""
+
+    def register(action: Action) -> Action:
+        VERBS.append((re.compile(pattern), action))
+        return action
+
+    return register
+
+
+def resolve(step: Step) -> tuple[Action, tuple[str, ...]]:
+    for pattern, action in VERBS:
+        if match := pattern.fullmatch(step.verb):
+            return action, match.groups("")
+    raise ValueError(f"unknown verb '{step.verb}'")
+
+
+class Runner:
+    def __init__(self, play: Play, pipeline: Pipeline, new_target: Callable[[str], Database]) -> None:
+        self._play = play
+        self._pipeline = pipeline
+        self._new_target = new_target
+        self._sides = {"source": pipeline.source, "target": pipeline.targets[0]}
+        self._folder = pipeline.tailrace.folder
+        self._cleanup = ExitStack()
+
+    def play(self) -> None:
+        with self._cleanup:
+            for step in self._play.steps:
+                try:
+                    action, groups = resolve(step)
+                    action(self, step, *groups)
+                except Exception as error:
+                    error.add_note(f"at {self._play.path}:{step.line}: {step.verb}")
+                    raise
+
+    def _run(self, step: Step, side: str, session: str = "") -> list[str]:
+        """Returns the rows of the last statement."""
+        assert step.text, "this verb needs SQL"
+        return [self._sides[side].session(session).run(statement) for statement in step.statements()][-1]
+
+    # The databases.
+
+    @verb(rf"{SIDE}(?: (\w+))?")
+    def sql(self, step: Step, side: str, session: str) -> None:
+        assert not step.rows, "only `expect` and `wait until` check rows"
+        self._run(step, side, session)
+
+    @verb("both")
+    def both(self, step: Step) -> None:
+        for side in self._sides:
+            self.sql(step, side, "")
+
+    @verb(f"recreate {SIDE}")
+    def recreate(self, step: Step, side: str) -> None:
+        self._sides[side].recreate(" ".join(step.text))
+
+    @verb(f"(restart|crash) {SIDE}")
+    def restart(self, _: Step, how: str, side: str) -> None:
+        self._sides[side].restart(crash=how == "crash")
+
+    @verb(f"back up {SIDE}")
+    def back_up(self, _: Step, side: str) -> None:
+        self._sides[side].back_up(self._folder / f"{side}-backup")
+
+    @verb(f"restore {SIDE}")
+    def restore(self, _: Step, side: str) -> None:
+        self._sides[side].restore(self._folder / f"{side}-backup")
+
+    @verb("throttle")
+    def throttle(self, _: Step) -> None:
+        self._throttle = self._cleanup.enter_context(Throttle(self._pipeline.source_url))
+        self._pipeline.source_url = self._throttle.url
+
+    @verb("wait for copy")
+    def wait_for_copy(self, _: Step) -> None:
+        self._throttle.wait_for_copy()
+
+    @verb("unthrottle")
+    def unthrottle(self, _: Step) -> None:
+        self._throttle.lift()
+
+    # The program.
+
+    @verb(f"flags{FLAGS}")
+    def flags(self, _: Step, flags: str) -> None:
+        self._pipeline.flags = shlex.split(flags)
+
+    @verb(f"sync{FLAGS}")
+    def sync(self, _: Step, flags: str) -> None:
+        self._pipeline.sync(*shlex.split(flags))
+
+    @verb(f"sync fails{FLAGS}")
+    def sync_fails(self, step: Step, flags: str) -> None:
+        self._pipeline.sync_fails(*step.words(), flags=shlex.split(flags))
+
+    @verb(f"check{FLAGS}")
+    def check(self, _: Step, flags: str) -> None:
+        self._pipeline.check(*shlex.split(flags)).succeeds()
+
+    @verb(f"check fails{FLAGS}")
+    def check_fails(self, step: Step, flags: str) -> None:
+        self._pipeline.check(*shlex.split(flags)).fails(*step.words())
+
+    @verb(f"start{FLAGS}")
+    def start(self, _: Step, flags: str) -> None:
+        self._pipeline.start(*shlex.split(flags))
+
+    @verb("catch up")
+    def catch_up(self, _: Step) -> None:
+        self._pipeline.catch_up()
+
+    @verb("stop")
+    def stop(self, _: Step) -> None:
+        self._pipeline.last.stop()
+
+    @verb("kill")
+    def kill(self, _: Step) -> None:
+        self._pipeline.last.expect_running()
+        self._pipeline.last.kill()
+
+    @verb("changes")
+    def changes(self, step: Step) -> None:
+        """Makes the changes while tailrace is stopped, so that they merge; or, stepwise, awaits each in turn."""
+        if self._play.variant == STEPWISE:
+            self._pipeline.start()
+            self._pipeline.catch_up()
+            for statement in step.statements():
+                self._pipeline.source.session().run(statement)
+                self._pipeline.wait_until_equal()
+            self._pipeline.catch_up()
+            self._pipeline.last.stop()
+        else:
+            self._run(step, "source")
+            self._pipeline.sync()
+        self._pipeline.expect_equal()
+
+    @verb("copy afresh")
+    def copy_afresh(self, _: Step) -> None:
+        """Sends what the stream has carried through a first copy too, into a second target."""
+        with Tailrace(self._folder / "afresh") as tailrace:
+            pipeline = Pipeline(tailrace, self._pipeline.source, self._new_target("afresh"))
+            pipeline.sync(*self._pipeline.flags, "--name", "afresh")
+            pipeline.expect_equal()
+
+    # Expectations.
+
+    @verb(f"expect equal{TABLES}")
+    def expect_equal(self, _: Step, tables: str) -> None:
+        self._pipeline.expect_equal(*tables.split())
+
+    @verb(f"wait until equal{TABLES}")
+    def wait_until_equal(self, _: Step, tables: str) -> None:
+        self._pipeline.wait_until_equal(*tables.split())
+
+    @verb("expect same types")
+    def expect_same_types(self, _: Step) -> None:
+        self._pipeline.expect_same_types()
+
+    @verb("expect source untouched")
+    def expect_source_untouched(self, _: Step) -> None:
+        footprint = self._pipeline.source.footprint()
+        assert not footprint, f"left at the source: {footprint}"
+
+    @verb(f"expect {SIDE}")
+    def expect_rows(self, step: Step, side: str) -> None:
+        rows = self._run(step, side, "admin")
+        assert rows == step.rows, f"expected {step.rows}, got {rows}"
+
+    @verb(f"wait until {SIDE}")
+    def wait_for_rows(self, step: Step, side: str) -> None:
+        wait_for(
+            lambda: self._run(step, side, "admin") == step.rows,
+            lambda: f"{step.rows}; the answer is {self._run(step, side, 'admin')}",
+        )
+
+    @verb("expect failure")
+    def expect_failure(self, step: Step) -> None:
+        self._pipeline.last.fails(*step.words())
+
+    @verb("expect warning")
+    def expect_warning(self, step: Step) -> None:
+        self._pipeline.last.warns(*step.words())
