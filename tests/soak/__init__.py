@@ -1,0 +1,1 @@
+"""Long-running fault tests, run by `./dev soak NAME`."""

@@ -1,0 +1,91 @@
+"""A bank whose money is constant, and an auditor who checks that at the target.
+
+Every transfer pays a fee into the ledger, which has no key. A change that is lost, repeated, or visible without the
+rest of its transaction therefore moves the total, even where a later update would have repaired the account.
+"""
+
+import random
+
+import psycopg
+
+from tests.support.postgres import PostgresDatabase, Session
+
+ACCOUNT_TABLES = ("checking", "savings", "loans")
+TABLES = (*ACCOUNT_TABLES, "ledger")
+ACCOUNTS = 15_000
+OPENING_BALANCE = 1000
+TOTAL = len(ACCOUNT_TABLES) * ACCOUNTS * OPENING_BALANCE
+# Most transfers are among a few accounts, so that the changes in a batch meet.
+BUSY_ACCOUNTS = 20
+
+
+def open_bank(source: PostgresDatabase) -> None:
+    source.run("""
+        CREATE TABLE checking (id int PRIMARY KEY, balance bigint NOT NULL, notes text);
+        CREATE TABLE savings (LIKE checking INCLUDING ALL);
+        ALTER TABLE savings REPLICA IDENTITY FULL;
+        CREATE TABLE loans (LIKE checking INCLUDING ALL) PARTITION BY HASH (id);
+        CREATE TABLE loans_0 PARTITION OF loans FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE loans_1 PARTITION OF loans FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        CREATE TABLE ledger (account int, fee int);
+        ALTER TABLE ledger REPLICA IDENTITY FULL;
+    """)
+    for table in ACCOUNT_TABLES:
+        source.run(f"""
+            INSERT INTO {table} SELECT n, {OPENING_BALANCE}, CASE WHEN n <= 3 THEN big() ELSE md5(n::text) END
+            FROM generate_series(1, {ACCOUNTS}) n
+        """)
+
+
+def transaction(chance: random.Random) -> str:
+    """SQL that leaves the total as it was. An account's id is n or -n."""
+
+    def account() -> tuple[str, int]:
+        return chance.choice(ACCOUNT_TABLES), chance.randint(1, chance.choice([BUSY_ACCOUNTS, ACCOUNTS]))
+
+    def credit(table: str, number: int, amount: int | str) -> str:
+        return f"UPDATE {table} SET balance = balance + {amount} WHERE id IN ({number}, -{number});"
+
+    (table, number), amount = account(), chance.randint(1, 100)
+    transfer = (
+        credit(table, number, -amount - 1) + f"INSERT INTO ledger VALUES ({number}, 1);" + credit(*account(), amount)
+    )
+    refund = "WITH gone AS (DELETE FROM ledger WHERE ctid = (SELECT ctid FROM ledger LIMIT 1) RETURNING fee) " + credit(
+        table, number, "(SELECT coalesce(sum(fee), 0) FROM gone)"
+    )
+    renumber = f"UPDATE {table} SET id = -id WHERE id IN ({number}, -{number});"
+    interest = f"UPDATE checking SET balance = balance - 1 WHERE abs(id) BETWEEN {number - 499} AND {number};" + credit(
+        *account(), min(number, 500)
+    )
+    abandoned = f"BEGIN; {credit(table, number, amount)} ROLLBACK;"
+    return chance.choices([transfer, refund, renumber, interest, abandoned], weights=[80, 8, 8, 2, 2])[0]
+
+
+class Auditor:
+    """`audit` is repeated on one thread; others only read the counts."""
+
+    def __init__(self) -> None:
+        self.checks = 0
+        self.states = 0  # How many of the checks saw other data than the one before.
+        self._sums: list[str] = []
+
+    def audit(self, target: Session) -> None:
+        with target.connection.transaction():
+            target.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            if table_states(target) != ["consistent"] * len(TABLES):
+                return
+            sums = [target.run(f"SELECT coalesce(sum(balance), 0) FROM {table}")[0] for table in ACCOUNT_TABLES]
+            sums += target.run("SELECT coalesce(sum(fee), 0) FROM ledger")
+        total = sum(map(int, sums))
+        assert total == TOTAL, f"the target's total is {total}, not {TOTAL}: {dict(zip(TABLES, sums, strict=True))}"
+        self.checks += 1
+        self.states += sums != self._sums
+        self._sums = sums
+
+
+def table_states(target: Session) -> list[str]:
+    try:
+        with target.connection.transaction():
+            return target.run("SELECT state FROM tailrace.tables")
+    except psycopg.errors.UndefinedTable:
+        return []

@@ -1,0 +1,164 @@
+"""Kills tailrace at random moments and restarts its servers, while the bank's total is audited at the target.
+
+The run is a series of rounds. Each starts from nothing, so that kills keep landing in a first copy, and ends with an
+exact comparison. A seed fixes the workload and the delays, but not how the processes interleave.
+"""
+
+import argparse
+import itertools
+import random
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tests.soak import bank
+from tests.support import postgres
+from tests.support.background import Background
+from tests.support.pipeline import Pipeline
+from tests.support.program import Tailrace
+from tests.support.wait import wait_for
+from tools.servers.postgres import PostgresServer
+
+KILLS_PER_ROUND = 10
+SHARE_AIMED_AT_THE_COPY = 0.4
+KILLS_PER_RESTART = 4
+# Small, so that kills also land on the start and the removal of a segment.
+FLAGS = ["--segment-size", "1MiB", "--retain-size", "8MiB"]
+
+
+class Round:
+    """One bank and one data directory, with the workload and the auditor that run beside them."""
+
+    def __init__(
+        self, source: postgres.PostgresDatabase, target: postgres.PostgresDatabase, tailrace: Tailrace
+    ) -> None:
+        self.source = source
+        self.target = target
+        self.pipeline = Pipeline(tailrace, source, target)
+        self.pipeline.flags = FLAGS
+        self.auditor = bank.Auditor()
+        self._clients: list[Background] = []
+
+    @contextmanager
+    def in_business(self, chance: random.Random) -> Iterator[None]:
+        """Runs the workload around the block, then lets the target catch up and compares it."""
+        workload = Background(self.source, lambda session: session.run(bank.transaction(chance)), 0.003)
+        audits = Background(self.target, self.auditor.audit, 0.02)
+        self._clients = [workload, audits]
+        with audits:
+            with workload:
+                yield
+            self.pipeline.catch_up()
+            self.pipeline.expect_equal()
+        self.pipeline.last.stop()
+
+    def wait(self, condition: Callable[[], bool], what: str) -> None:
+        def met() -> bool:
+            self.pipeline.last.expect_running()
+            for client in self._clients:
+                client.expect_running()
+            return condition()
+
+        wait_for(met, lambda: f"{what}:\n{self.pipeline.last}")
+
+    def wait_for_delivery(self) -> None:
+        states = self.auditor.states
+        self.wait(lambda: self.auditor.states > states, "the target to move on")
+
+    def table_states(self) -> list[str]:
+        return bank.table_states(self.target.session())
+
+
+class Soak:
+    def __init__(self, source: PostgresServer, target: PostgresServer, folder: Path, seed: int) -> None:
+        self.counts: Counter[str] = Counter()
+        self._servers = source, target
+        self._folder = folder
+        self._chance = random.Random(seed)
+        self._restarts = itertools.cycle(itertools.product([True, False], ["source", "target"]))
+
+    def run(self, kills: int, report: Callable[[str], None]) -> None:
+        # An undisturbed round shows how long a first copy takes on this machine.
+        with self._round() as round_:
+            began = time.monotonic()
+            round_.pipeline.start()
+            round_.wait_for_delivery()
+            copy_seconds = time.monotonic() - began
+        while (left := kills - self.counts["kills"]) > 0:
+            with self._round() as round_:
+                self._disturb(round_, min(left, KILLS_PER_ROUND), copy_seconds)
+            report(", ".join(f"{count} {what}" for what, count in self.counts.items()))
+        assert self.counts["checks of the total"] > 0, "the total was never checked"
+        assert self.counts["kills in a first copy"] > 0, "no kill landed in a first copy"
+
+    @contextmanager
+    def _round(self) -> Iterator[Round]:
+        self.counts["rounds"] += 1
+        with (
+            closing(postgres.new_source(self._servers[0])) as source,
+            closing(postgres.new_target(self._servers[1])) as target,
+            Tailrace(self._folder / f"round{self.counts['rounds']}") as tailrace,
+        ):
+            bank.open_bank(source)
+            round_ = Round(source, target, tailrace)
+            try:
+                with round_.in_business(random.Random(self._chance.random())):
+                    yield round_
+            except Exception as error:
+                error.add_note(f"in round {self.counts['rounds']}; the last run was\n{round_.pipeline.last}")
+                raise
+        self.counts["checks of the total"] += round_.auditor.checks
+        self.counts["states checked"] += round_.auditor.states
+        for server in self._servers:
+            postgres.wipe(server)
+
+    def _disturb(self, round_: Round, kills: int, copy_seconds: float) -> None:
+        for number in range(kills):
+            run = round_.pipeline.start()
+            if self.counts["kills"] % KILLS_PER_RESTART == 1:
+                self._restart_a_server(round_)
+            # These sleeps are the random moments; nothing is being waited for.
+            if number < kills * SHARE_AIMED_AT_THE_COPY:
+                time.sleep(self._chance.uniform(0, 0.8 * copy_seconds))
+            else:
+                # Most kills wait for the start-up to be over, and some fall in it.
+                if self._chance.random() < 0.75:
+                    round_.wait_for_delivery()
+                time.sleep(self._chance.uniform(0, 0.25))
+            run.expect_running()
+            run.kill()
+            self.counts["kills"] += 1
+            self.counts["kills in a first copy"] += round_.table_states() != ["consistent"] * len(bank.TABLES)
+        round_.pipeline.start()
+        round_.wait_for_delivery()
+
+    def _restart_a_server(self, round_: Round) -> None:
+        # Only a pipeline that has once reached both servers waits for one that is away.
+        round_.wait(lambda: bool(round_.table_states()), "the first copy to begin")
+        time.sleep(self._chance.uniform(0, 0.25))
+        crash, side = next(self._restarts)
+        (round_.source if side == "source" else round_.target).restart(crash)
+        self.counts[f"{side} {'crashes' if crash else 'restarts'}"] += 1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev soak crash", description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
+    parser.add_argument("--postgres", type=int, default=max(postgres.VERSIONS), metavar="VERSION")
+    arguments = parser.parse_args()
+    print(f"seed {arguments.seed}", flush=True)
+    with (
+        PostgresServer(arguments.postgres, postgres.SERVER_SETTINGS) as source,
+        PostgresServer(arguments.postgres, postgres.SERVER_SETTINGS) as target,
+        tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+    ):
+        Soak(source, target, Path(folder), arguments.seed).run(arguments.kills, lambda line: print(line, flush=True))
+    print("The total never moved, and every round ended equal.")
+
+
+if __name__ == "__main__":
+    main()
