@@ -15,6 +15,8 @@ TABLES = (*ACCOUNT_TABLES, "ledger")
 ACCOUNTS = 15_000
 OPENING_BALANCE = 1000
 TOTAL = len(ACCOUNT_TABLES) * ACCOUNTS * OPENING_BALANCE
+# A little less than a copy of all the accounts takes.
+COPY_BYTES = len(ACCOUNT_TABLES) * ACCOUNTS * 40
 # Most transfers are among a few accounts, so that the changes in a batch meet.
 BUSY_ACCOUNTS = 20
 
@@ -72,7 +74,7 @@ class Auditor:
     def audit(self, target: Session) -> None:
         with target.connection.transaction():
             target.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            if table_states(target) != ["consistent"] * len(TABLES):
+            if not is_consistent(target):
                 return
             sums = [target.run(f"SELECT coalesce(sum(balance), 0) FROM {table}")[0] for table in ACCOUNT_TABLES]
             sums += target.run("SELECT coalesce(sum(fee), 0) FROM ledger")
@@ -81,6 +83,10 @@ class Auditor:
         self.checks += 1
         self.states += sums != self._sums
         self._sums = sums
+
+
+def is_consistent(target: Session) -> bool:
+    return table_states(target) == ["consistent"] * len(TABLES)
 
 
 def table_states(target: Session) -> list[str]:

@@ -19,6 +19,7 @@ from tests.support import postgres
 from tests.support.background import Background
 from tests.support.pipeline import Pipeline
 from tests.support.program import Tailrace
+from tests.support.throttle import Throttle
 from tests.support.wait import wait_for
 from tools.servers.postgres import PostgresServer
 
@@ -39,6 +40,9 @@ class Round:
         self.target = target
         self.pipeline = Pipeline(tailrace, source, target)
         self.pipeline.flags = FLAGS
+        # At full speed the first copy would be over before a kill could land in it.
+        self.throttle = Throttle(source.url())
+        self.pipeline.source_url = self.throttle.url
         self.auditor = bank.Auditor()
         self._clients: list[Background] = []
 
@@ -68,8 +72,12 @@ class Round:
         states = self.auditor.states
         self.wait(lambda: self.auditor.states > states, "the target to move on")
 
-    def table_states(self) -> list[str]:
-        return bank.table_states(self.target.session())
+    def wait_for_copy(self, share: float) -> None:
+        """Until this run has read that share of the bank, or has finished what an earlier one left."""
+        enough = self.throttle.bytes_slowed + share * bank.COPY_BYTES
+        self.wait(
+            lambda: self.throttle.bytes_slowed >= enough or bank.is_consistent(self.target.session()), "the first copy"
+        )
 
 
 class Soak:
@@ -81,15 +89,9 @@ class Soak:
         self._restarts = itertools.cycle(itertools.product([True, False], ["source", "target"]))
 
     def run(self, kills: int, report: Callable[[str], None]) -> None:
-        # An undisturbed round shows how long a first copy takes on this machine.
-        with self._round() as round_:
-            began = time.monotonic()
-            round_.pipeline.start()
-            round_.wait_for_delivery()
-            copy_seconds = time.monotonic() - began
         while (left := kills - self.counts["kills"]) > 0:
             with self._round() as round_:
-                self._disturb(round_, min(left, KILLS_PER_ROUND), copy_seconds)
+                self._disturb(round_, min(left, KILLS_PER_ROUND))
             report(", ".join(f"{count} {what}" for what, count in self.counts.items()))
         assert self.counts["checks of the total"] > 0, "the total was never checked"
         assert self.counts["kills in a first copy"] > 0, "no kill landed in a first copy"
@@ -105,7 +107,7 @@ class Soak:
             bank.open_bank(source)
             round_ = Round(source, target, tailrace)
             try:
-                with round_.in_business(random.Random(self._chance.random())):
+                with round_.throttle, round_.in_business(random.Random(self._chance.random())):
                     yield round_
             except Exception as error:
                 error.add_note(f"in round {self.counts['rounds']}; the last run was\n{round_.pipeline.last}")
@@ -115,29 +117,32 @@ class Soak:
         for server in self._servers:
             postgres.wipe(server)
 
-    def _disturb(self, round_: Round, kills: int, copy_seconds: float) -> None:
+    def _disturb(self, round_: Round, kills: int) -> None:
         for number in range(kills):
             run = round_.pipeline.start()
             if self.counts["kills"] % KILLS_PER_RESTART == 1:
                 self._restart_a_server(round_)
-            # These sleeps are the random moments; nothing is being waited for.
-            if number < kills * SHARE_AIMED_AT_THE_COPY:
-                time.sleep(self._chance.uniform(0, 0.8 * copy_seconds))
-            else:
-                # Most kills wait for the start-up to be over, and some fall in it.
-                if self._chance.random() < 0.75:
+            in_copy = number < kills * SHARE_AIMED_AT_THE_COPY
+            if not in_copy:
+                round_.throttle.lift()
+            # Most kills wait for rows to flow; the others fall in the start-up.
+            if self._chance.random() < 0.8:
+                if in_copy:
+                    round_.wait_for_copy(self._chance.uniform(0, 0.6))
+                else:
                     round_.wait_for_delivery()
-                time.sleep(self._chance.uniform(0, 0.25))
+            time.sleep(self._chance.uniform(0, 0.2))
             run.expect_running()
             run.kill()
             self.counts["kills"] += 1
-            self.counts["kills in a first copy"] += round_.table_states() != ["consistent"] * len(bank.TABLES)
+            self.counts["kills in a first copy"] += not bank.is_consistent(round_.target.session())
+        round_.throttle.lift()
         round_.pipeline.start()
         round_.wait_for_delivery()
 
     def _restart_a_server(self, round_: Round) -> None:
         # Only a pipeline that has once reached both servers waits for one that is away.
-        round_.wait(lambda: bool(round_.table_states()), "the first copy to begin")
+        round_.wait(lambda: bool(bank.table_states(round_.target.session())), "the first copy to begin")
         time.sleep(self._chance.uniform(0, 0.25))
         crash, side = next(self._restarts)
         (round_.source if side == "source" else round_.target).restart(crash)

@@ -22,6 +22,7 @@ class Throttle:
         parts = urlsplit(url)
         self._server_port = parts.port
         self._listener = socket.create_server((LOOPBACK, 0))
+        self.bytes_slowed = 0
         self._slow = True
         self._copy_seen = False
         user = parts.netloc.rpartition("@")[0]
@@ -67,6 +68,7 @@ class Throttle:
                 receiver.sendall(piece)
                 if throttled and self._slow:
                     total += len(piece)
+                    self.bytes_slowed += len(piece)
                     if total > COPY_BYTES:
                         self._copy_seen = True
                     time.sleep(len(piece) / BYTES_PER_SECOND)
