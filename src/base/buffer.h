@@ -25,7 +25,7 @@ public:
 
     // Room for `count` more bytes, valid until the next growth. Follow with end_at().
     char* room(std::size_t count) {
-        if (capacity_ - size_ < count || !bytes_) [[unlikely]] {
+        if (capacity_ - size_ <= count) [[unlikely]] {
             grow(count);
         }
         return bytes_.get() + size_;
@@ -55,7 +55,7 @@ public:
 
 private:
     [[gnu::noinline]] void grow(std::size_t count) {
-        capacity_ = std::max({size_ + count, capacity_ * 2, std::size_t{64}});
+        capacity_ = std::max({size_ + count + 1, capacity_ * 2, std::size_t{64}});
         auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
         std::copy_n(bytes_.get(), size_, larger.get());
         bytes_ = std::move(larger);

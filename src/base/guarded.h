@@ -9,8 +9,6 @@ namespace tailrace {
 template <typename T>
 class Guarded {
 public:
-    explicit Guarded(T value = {}) : value_(std::move(value)) {}
-
     template <typename Function>
     auto with(Function function) {
         const std::scoped_lock lock{mutex_};
@@ -24,7 +22,7 @@ public:
 
 private:
     mutable std::mutex mutex_;
-    T value_;
+    T value_{};
 };
 
 }  // namespace tailrace

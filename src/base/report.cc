@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <mutex>
 
@@ -46,6 +47,12 @@ void say(std::string_view label, std::string_view message, std::string_view reme
 }
 
 }  // namespace
+
+void output(std::string_view text) {
+    const bool written = std::fwrite(text.begin(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+    if (!written && errno != EPIPE)
+        throw Error{ErrorKind::needs_person, "cannot write to standard output", "Check where it leads."};
+}
 
 void info(std::string_view message) { say({}, message, {}); }
 void warning(std::string_view message, std::string_view remedy) { say("warning", message, remedy); }

@@ -6,8 +6,11 @@
 
 #include "base/error.h"
 
-// Everything said on standard error goes through here, from any thread.
+// Everything that the program says goes through here, from any thread.
 namespace tailrace::report {
+
+// A command's result, on standard output. The rest is on standard error.
+void output(std::string_view text);
 
 void info(std::string_view message);
 void warning(std::string_view message, std::string_view remedy = {});

@@ -62,7 +62,8 @@ std::uint64_t parse_size(std::string_view text, std::string_view option) {
 }
 
 std::chrono::seconds parse_duration(std::string_view text, std::string_view option) {
-    static constexpr auto units = std::to_array<Unit>({{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86'400}, {"w", 604'800}});
+    static constexpr auto units =
+        std::to_array<Unit>({{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86'400}, {"w", 604'800}});
     constexpr std::uint64_t century = 100ULL * 366 * 86'400;
     if (const auto seconds = parse_quantity(text, units, century)) return std::chrono::seconds{*seconds};
     throw Error{ErrorKind::usage, fmt::format("{} is not a length of time up to 100 years", option),

@@ -71,7 +71,9 @@ public:
     [[nodiscard]] bool has_text() const { return texts_.offsets != nullptr; }
 
 private:
-    static bool bit(const std::uint8_t* bits, std::size_t index) { return (bits[index / 8] & (1U << (index % 8))) != 0; }
+    static bool bit(const std::uint8_t* bits, std::size_t index) {
+        return (bits[index / 8] & (1U << (index % 8))) != 0;
+    }
     static std::string_view slice(const Array& array, std::size_t row) {
         return {array.values + array.offsets[row], array.values + array.offsets[row + 1]};
     }
@@ -105,7 +107,9 @@ public:
     Row(const std::vector<ColumnView>& columns, std::size_t index) : columns_(columns.data()), index_(index) {}
     explicit Row(const Cell* cells) : cells_(cells) {}
 
-    Cell operator[](std::size_t column) const { return cells_ != nullptr ? cells_[column] : columns_[column].at(index_); }
+    Cell operator[](std::size_t column) const {
+        return cells_ != nullptr ? cells_[column] : columns_[column].at(index_);
+    }
 
 private:
     const ColumnView* columns_ = nullptr;

@@ -46,9 +46,9 @@ std::shared_ptr<arrow::DataType> arrow_type(ValueType type) {
 
 // `layout` has one Arrays byte for each column, then for each column of the old image if there is one.
 std::shared_ptr<arrow::Schema> arrow_schema(const TableSchema& schema, std::string_view layout) {
-    static const arrow::FieldVector leading{arrow::field("_op", arrow::uint8()), arrow::field("_has_before", arrow::uint8()),
-                                            arrow::field("_txn", arrow::uint32()),
-                                            arrow::field("_ordinal", arrow::uint64())};
+    static const arrow::FieldVector leading{
+        arrow::field("_op", arrow::uint8()), arrow::field("_has_before", arrow::uint8()),
+        arrow::field("_txn", arrow::uint32()), arrow::field("_ordinal", arrow::uint64())};
     arrow::FieldVector fields = leading;
     for (std::size_t i = 0; i < layout.size(); ++i) {
         const Column& column = schema.columns[i % schema.columns.size()];
@@ -155,7 +155,8 @@ private:
         const std::string_view each = bytes.view();
         for (std::size_t first = 0; first < rows_; first += 8) {
             unsigned packed = 0;
-            for (std::size_t i = 0; i < 8 && first + i < rows_; ++i) packed |= (each[first + i] == wanted ? 1U : 0U) << i;
+            for (std::size_t i = 0; i < 8 && first + i < rows_; ++i)
+                packed |= (each[first + i] == wanted ? 1U : 0U) << i;
             bits.put(static_cast<std::uint8_t>(packed));
         }
         return borrow(bits);

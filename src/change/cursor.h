@@ -22,6 +22,9 @@ struct LogId {
 struct Position {
     std::string encoded;
     bool operator==(const Position&) const = default;
+
+    // Connectors put what a person would recognise first, before any space.
+    [[nodiscard]] std::string display() const { return encoded.substr(0, encoded.find(' ')); }
 };
 
 // A place between two entries. `offset` is the next entry to read, and `epoch` is that of the entry before it, which

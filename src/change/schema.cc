@@ -6,7 +6,8 @@ namespace tailrace {
 namespace {
 
 std::string display_part(const std::string& part) {
-    const bool plain = !part.empty() && part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+    const bool plain =
+        !part.empty() && part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
     if (plain) return part;
     std::string quoted = "\"";
     for (const char letter : part) quoted.append(letter == '"' ? 2 : 1, letter);

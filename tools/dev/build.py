@@ -22,7 +22,7 @@ def build(targets: Sequence[str], sanitizer: str | None = None) -> None:
     folder = build_dir(sanitizer)
     with locked(folder / ".lock", "building"):
         _configure(sanitizer)
-        run(["ninja", "-C", folder, f"-j{cores()}", *targets], toolchain.variables())
+        run(["ninja", "-C", folder, f"-j{cores()}", "-k0", *targets], toolchain.variables())
 
 
 def program(sanitizer: str | None = None) -> Path:

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+// What was typed, as text. Only main.cc includes the parser, whose header is slow to compile.
+namespace tailrace::cli {
+
+enum class Exit : unsigned char { done = 0, failed = 1, usage = 2 };
+
+struct Arguments {
+    std::string data = "tailrace-data";
+
+    // sync and check
+    std::string source;
+    std::vector<std::string> targets;
+    std::vector<std::string> tables;
+    std::vector<std::string> exclude;
+    std::optional<std::string> name;  // Also what to drop.
+    std::string keyless = "refuse";
+    std::string schema = "keys";
+
+    bool once = false;
+    unsigned copy_workers = 2;
+    std::string retain_age = "7d";
+    std::string retain_size = "16GiB";
+    std::string segment_size = "64MiB";
+
+    bool sql = false;
+    bool json = false;
+    bool yes = false;
+};
+
+Exit sync_command(const Arguments& arguments);
+Exit check_command(const Arguments& arguments);
+Exit status_command(const Arguments& arguments);
+Exit drop_command(const Arguments& arguments);
+
+}  // namespace tailrace::cli

@@ -1,0 +1,150 @@
+#include <malloc.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "base/report.h"
+#include "cli/commands.h"
+
+namespace tailrace::cli {
+namespace {
+
+constexpr const char* overview = R"(Examples:
+  tailrace check postgres://cdc@db/shop postgres://app@replica/shop
+  tailrace sync postgres://cdc@db/shop postgres://app@replica/shop
+  tailrace status
+
+Exit status: 0 done, 1 failed or found a problem, 2 wrong usage.)";
+
+constexpr const char* sync_examples = R"(Examples:
+  Copy every table, then follow changes until stopped:
+    tailrace sync postgres://cdc@db/shop postgres://app@replica/shop
+  Bring two targets up to now with some tables, and end:
+    tailrace sync "$SOURCE" "$EU" "$US" --tables 'orders,billing.*' --once
+  Only keep the log:
+    tailrace sync "$SOURCE" --retain-age 30d --retain-size 200GiB)";
+
+constexpr const char* check_examples = R"(Examples:
+  tailrace check postgres://cdc@db/shop postgres://app@replica/shop
+  tailrace check postgres://cdc@db/shop --sql > fixes.sql)";
+
+constexpr const char* status_examples = R"(Examples:
+  tailrace status
+  tailrace status --json --data /var/lib/tailrace)";
+
+constexpr const char* drop_examples = R"(Examples:
+  tailrace drop shop
+  tailrace drop shop_2 --yes)";
+
+CLI::App* add_command(CLI::App& app, Arguments& arguments, const char* name, const char* summary,
+                      const char* examples) {
+    CLI::App* command = app.add_subcommand(name, summary)->footer(examples);
+    command->add_option("--data", arguments.data, "The data directory (default $TAILRACE_DATA, else ./tailrace-data)")
+        ->type_name("DIR");
+    return command;
+}
+
+void add_pipeline_options(CLI::App& command, Arguments& arguments) {
+    command.add_option("SOURCE", arguments.source, "The database to capture: postgres://user@host:5432/database")
+        ->required();
+    command.add_option("TARGET", arguments.targets, "Databases to keep current");
+    command
+        .add_option("--tables", arguments.tables,
+                    "Names and * patterns, with commas between them (default: every table)")
+        ->type_name("P,..")
+        ->allow_extra_args(false);
+    command.add_option("--exclude", arguments.exclude, "Tables to leave out")
+        ->type_name("P,..")
+        ->allow_extra_args(false);
+    command.add_option("--name", arguments.name, "The source's name, and so its slot's (default: its database's)");
+    command
+        .add_option("--keyless", arguments.keyless,
+                    "For tables without a replica identity: refuse, skip, insert-only or full")
+        ->capture_default_str();
+    command
+        .add_option("--schema", arguments.schema, "What to create at a target: keys (columns, types and key) or none")
+        ->capture_default_str();
+}
+
+// The parser's messages repeat what was typed.
+std::string without_addresses(std::string message, std::span<char*> typed) {
+    for (std::string_view argument : typed) {
+        if (!argument.contains(':') && !argument.contains('@') && !argument.contains("password")) continue;
+        if (argument.starts_with("--")) argument.remove_prefix(std::min(argument.find('='), argument.size() - 1) + 1);
+        for (std::size_t at = 0; !argument.empty() && (at = message.find(argument, at)) != std::string::npos; at += 3) {
+            message.replace(at, argument.size(), "...");
+        }
+    }
+    return message;
+}
+
+Exit run(std::span<char*> typed) {
+    Arguments arguments;
+    CLI::App app{"Copies every change that a database makes to other databases, exactly once.", "tailrace"};
+    app.get_formatter()->enable_footer_formatting(false);
+    app.footer(overview)->require_subcommand(0, 1)->set_version_flag("--version", "tailrace " TAILRACE_VERSION);
+    app.add_option("--data", arguments.data)->envname("TAILRACE_DATA")->group("");
+
+    CLI::App* sync = add_command(app, arguments, "sync", "Create what is missing, copy, and follow", sync_examples);
+    add_pipeline_options(*sync, arguments);
+    sync->add_flag("--once", arguments.once, "End when all that was committed before the start has been delivered");
+    sync->add_option("--copy-workers", arguments.copy_workers, "Connections that read a copy")
+        ->check(CLI::Range(1, 64))
+        ->capture_default_str();
+    sync->add_option("--retain-age", arguments.retain_age, "Free older entries that no sink needs")
+        ->capture_default_str();
+    sync->add_option("--retain-size", arguments.retain_size, "Free the oldest such entries past this size")
+        ->capture_default_str();
+    sync->add_option("--segment-size", arguments.segment_size, "The size of the log's files")->capture_default_str();
+
+    CLI::App* check = add_command(app, arguments, "check", "List every problem that sync would meet; changes nothing",
+                                  check_examples);
+    add_pipeline_options(*check, arguments);
+    check->add_flag("--sql", arguments.sql, "Print the fixes as a script for the database's owner");
+
+    CLI::App* status = add_command(app, arguments, "status", "Show each source, table and sink", status_examples);
+    status->add_flag("--json", arguments.json, "Print JSON");
+
+    CLI::App* drop =
+        add_command(app, arguments, "drop", "Remove a sink, or a source with its slot and log", drop_examples);
+    drop->add_option("NAME", arguments.name, "As `tailrace status` shows it")->required();
+    drop->add_flag("--yes", arguments.yes, "Do not ask");
+
+    try {
+        app.parse(static_cast<int>(typed.size()), typed.data());
+    } catch (const CLI::Success& request) {
+        app.exit(request);
+        return Exit::done;
+    } catch (const CLI::ParseError& error) {
+        throw Error{ErrorKind::usage, without_addresses(error.what(), typed), "See `tailrace --help`."};
+    }
+    if (arguments.data.empty() || arguments.data.contains("://")) {
+        throw Error{ErrorKind::usage, "--data is not the path of a directory", "Give one such as ./tailrace-data."};
+    }
+    if (sync->parsed()) return sync_command(arguments);
+    if (check->parsed()) return check_command(arguments);
+    if (status->parsed()) return status_command(arguments);
+    if (drop->parsed()) return drop_command(arguments);
+    std::cerr << app.help();
+    return Exit::usage;
+}
+
+}  // namespace
+}  // namespace tailrace::cli
+
+int main(int count, char** typed) {
+    using namespace tailrace;
+    // A closed socket and a file-size limit should be errors with a message, not sudden death.
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+    static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+    // Frames come and go by the megabyte. Handing each back to the kernel would cost a page fault for every page.
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    try {
+        return static_cast<int>(cli::run({typed, static_cast<std::size_t>(count)}));
+    } catch (const std::exception&) {
+        const Error error = current_error();
+        report::error(error);
+        return static_cast<int>(error.kind() == ErrorKind::usage ? cli::Exit::usage : cli::Exit::failed);
+    }
+}

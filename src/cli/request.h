@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "control/preflight.h"
+
+namespace tailrace::cli {
+
+// Throws a usage Error for what cannot be understood. Connects to nothing.
+SyncRequest to_request(const Arguments& arguments);
+
+}  // namespace tailrace::cli

@@ -1,0 +1,65 @@
+#include "control/status.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/report.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/connectors.h"
+
+namespace tailrace::cli {
+namespace {
+
+std::string details(const Progress& progress, bool of_sink) {
+    std::string text;
+    if (progress.error) text += with_remedy("  last error", progress.error->message(), progress.error->remedy());
+    for (const Problem& warning : progress.warnings) text += with_remedy("  warning", warning.message, {});
+    std::multimap<std::string_view, const TableProgress*> by_name;
+    std::size_t width = 0;
+    for (const auto& [id, table] : progress.tables) {
+        by_name.emplace(table.name, &table);
+        width = std::max(width, table.name.size());
+    }
+    for (const auto& [name, table] : by_name) {
+        text += fmt::format("    {:<{}}  {:<10}  {:>13} rows\n", name, width, to_text(table->phase, of_sink),
+                            human_count(table->rows));
+    }
+    return text;
+}
+
+std::string describe(const SourceStatus& source) {
+    const Progress& capture = source.progress;
+    std::string text = fmt::format("source {} ({}): {}\n  ", source.name, source.label, to_text(capture.activity));
+    if (!capture.position.encoded.empty()) text += fmt::format("position {}, ", capture.position.display());
+    if (source.running) text += fmt::format("lag {}, ", human_duration(capture.lag_seconds));
+    text +=
+        fmt::format("{}, WAL held {}, log on disk {}\n", counted(total_rows(capture), "row"),
+                    capture.held_bytes ? human_size(*capture.held_bytes) : "unknown", human_size(source.disk_bytes));
+    text += details(capture, false);
+    for (const SinkStatus& sink : source.sinks) {
+        text += fmt::format("\nsink {} ({}): {}\n  ", sink.name, sink.label, to_text(sink.progress.activity));
+        if (source.running) text += fmt::format("lag {}, ", human_duration(sink.progress.lag_seconds));
+        text += fmt::format("{}, log entries to deliver {}\n", counted(total_rows(sink.progress), "row"),
+                            human_count(source.lag_entries(sink)));
+        text += details(sink.progress, true);
+    }
+    return printable(text);
+}
+
+}  // namespace
+
+Exit status_command(const Arguments& arguments) {
+    const std::vector<SourceStatus> sources = read_status(DataDirectory{arguments.data}, &resolve_address);
+    if (sources.empty())
+        report::info(
+            fmt::format("Nothing is synced in {}. Check --data, or see `tailrace sync --help`.", arguments.data));
+    std::vector<std::string> texts;
+    texts.reserve(sources.size());
+    for (const SourceStatus& source : sources) texts.push_back(describe(source));
+    report::output(arguments.json ? to_json(sources) : join(texts, "\n"));
+    return Exit::done;
+}
+
+}  // namespace tailrace::cli

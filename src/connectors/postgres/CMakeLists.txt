@@ -1,0 +1,1 @@
+tailrace_library(postgres PUBLIC tailrace_pipeline PostgreSQL::PostgreSQL)

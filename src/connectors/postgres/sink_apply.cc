@@ -1,0 +1,292 @@
+// The fast way is each table's net effect, as a few set operations. That reorders rows, so there are ways to fall back
+// on, each tried under a savepoint:
+//
+//   merged -> singly           A second unique index may refuse the net effect (two rows swap a value), and a row that
+//   is
+//                              refused, or not found, has to be named. Source order settles both.
+//   runs -> singly -> as one   For tables whose triggers or foreign keys are in force, which only ever get source
+//   order.
+//                              A foreign key is checked at the end of a statement, and the stream does not show where
+//                              the source's statements ended. So if a transaction fails row by row, all of it goes into
+//                              one statement, whose end is a state that the source had.
+#include "connectors/postgres/sink_apply.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "connectors/postgres/errors.h"
+
+namespace tailrace::postgres {
+namespace {
+
+// Up to here a savepoint and set operations cost more than they save.
+constexpr std::size_t most_applied_singly = 8;
+// COPY costs two round trips, where a statement is sent ahead.
+constexpr std::size_t fewest_for_copy = 200;
+constexpr std::size_t copy_chunk_bytes = std::size_t{128} << 10U;
+constexpr std::string_view binary_copy_header{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};
+
+bool adds_a_row(const Change& change) { return change.op() == Op::insert || change.op() == Op::read; }
+
+std::vector<Row> rows_of(std::span<const Change> changes) {
+    std::vector<Row> rows;
+    rows.reserve(changes.size());
+    for (const Change& change : changes) rows.push_back(change.row());
+    return rows;
+}
+
+// Takes from the front of `changes` for as long as they go together with the first.
+template <typename Together>
+std::span<const Change> take_run(std::span<const Change>& changes, Together together) {
+    std::size_t length = 1;
+    while (length < changes.size() && together(changes[0], changes[length])) ++length;
+    const auto run = changes.first(length);
+    changes = changes.subspan(length);
+    return run;
+}
+
+bool are_truncates(const Change& first, const Change& next) {
+    return first.op() == Op::truncate && next.op() == Op::truncate;
+}
+
+}  // namespace
+
+void Applier::apply(const Piece& piece) {
+    std::vector<std::vector<Change>> tables = piece.by_table();
+    std::set<TableId> ordered;
+    bool has_triggers = false;
+    for (const std::vector<Change>& changes : tables) {
+        const Destination& to = destination(changes[0]);
+        if (to.table.has_deferrable && !std::exchange(constraints_deferred_, true))
+            connection_.send("SET CONSTRAINTS ALL DEFERRED");
+        if (to.table.notices_order() && changes[0].op() != Op::read) ordered.insert(to.schema->id);
+        has_triggers |= to.table.has_triggers;
+    }
+    // Users' triggers expect the usual search path. Ours names everything outside pg_catalog in full.
+    if (has_triggers) connection_.send(R"(SET LOCAL search_path = pg_catalog, "$user", public)");
+    const auto is_ordered = [&](const Change& change) { return ordered.contains(change.schema().id); };
+
+    std::erase_if(tables, [&](const std::vector<Change>& changes) { return is_ordered(changes[0]); });
+    const auto merge_all = [&] {
+        for (const std::vector<Change>& changes : tables) apply_merged(changes);
+    };
+    if (!tables.empty() && (piece.size() <= most_applied_singly || attempt(merge_all))) {
+        for (const std::vector<Change>& changes : tables) apply_singly(changes);
+    }
+    if (!ordered.empty()) {
+        std::vector<Change> changes = piece.in_source_order();
+        std::erase_if(changes, std::not_fn(is_ordered));
+        apply_ordered(changes);
+    }
+    if (has_triggers) connection_.send("SET LOCAL search_path = pg_catalog");
+}
+
+void Applier::check_deferred() {
+    if (std::exchange(constraints_deferred_, false)) connection_.execute("SET CONSTRAINTS ALL IMMEDIATE");
+}
+
+std::optional<Error> Applier::attempt(const std::function<void()>& work) {
+    // An error of what was sent before is not the attempt's, and no savepoint would take it back.
+    connection_.send("SAVEPOINT attempt");
+    connection_.settle();
+    try {
+        work();
+        connection_.send("RELEASE attempt");
+        connection_.settle();
+        return std::nullopt;
+    } catch (const Error& error) {
+        if (!is_about_rows(error)) throw;
+        connection_.execute("ROLLBACK TO attempt; RELEASE attempt");
+        return error;
+    }
+}
+
+void Applier::apply_merged(std::span<const Change> changes) {
+    const Destination& to = destination(changes[0]);
+    if (to.schema->key_kind != KeyKind::strict) {
+        apply_multiset(to, changes);
+        return;
+    }
+    const NetEffect effect = reduce(changes);
+    if (effect.chains_keys || !effect.upserts.empty()) {
+        apply_singly(changes);
+        return;
+    }
+    if (effect.truncated) connection_.send("DELETE FROM " + to.table.only());
+    if (!effect.deletes.empty()) send(to, delete_rows(to, effect.deletes));
+    for (const std::vector<RowUpdate>& updates : group_by_shape(to, effect.updates)) send(to, update_rows(to, updates));
+    insert(to, effect.inserts);
+}
+
+// Equal rows cannot be told apart, so it makes no difference to add all the new ones first, then take out the old.
+void Applier::apply_multiset(const Destination& to, std::span<const Change> changes) {
+    const bool is_plain = std::ranges::all_of(changes, adds_a_row);
+    if (!is_plain && to.schema->key_kind == KeyKind::deferred) {
+        apply_singly(changes);
+        return;
+    }
+    std::vector<Row> added;
+    std::vector<Row> removed;
+    for (const Change& change : changes) {
+        if (change.op() == Op::truncate) {
+            empty_tables({&change, 1});
+            added.clear();
+            removed.clear();
+            continue;
+        }
+        if (change.op() != Op::erase) added.push_back(change.row());
+        if (!adds_a_row(change)) removed.push_back(change.origin());
+    }
+    insert(to, added);
+    if (removed.empty()) return;
+    connection_.send("SELECT set_config('enable_nestloop', 'off', true), set_config('enable_seqscan', 'on', true)");
+    send(to, delete_rows(to, removed));
+    connection_.send("SELECT set_config('enable_nestloop', 'on', true), set_config('enable_seqscan', 'off', true)");
+}
+
+void Applier::apply_ordered(std::span<const Change> changes) {
+    if (!attempt([&] { apply_runs(changes); })) return;
+    while (!changes.empty()) {
+        const auto transaction = take_run(changes, [](const Change& first, const Change& next) {
+            return first.transaction().id == next.transaction().id;
+        });
+        const std::optional<Error> refusal = attempt([&] { apply_singly(transaction); });
+        if (!refusal) continue;
+        if (refusal->code() != sqlstate::foreign_key_violation || !apply_as_one_statement(transaction))
+            throw Error{*refusal};
+    }
+}
+
+// Inserts that follow each other can go together, and so can deletes.
+void Applier::apply_runs(std::span<const Change> changes) {
+    while (!changes.empty()) {
+        const auto run = take_run(changes, [](const Change& first, const Change& next) {
+            const bool groups =
+                first.op() == Op::insert || (first.op() == Op::erase && first.schema().key_kind == KeyKind::strict);
+            return are_truncates(first, next) ||
+                   (groups && next.op() == first.op() && next.schema().id == first.schema().id);
+        });
+        const Destination& to = destination(run[0]);
+        if (run.size() == 1 || run[0].op() == Op::truncate) {
+            apply_singly(run);
+        } else if (run[0].op() == Op::insert) {
+            insert(to, rows_of(run));
+        } else {
+            send(to, delete_rows(to, rows_of(run)));
+        }
+    }
+}
+
+void Applier::apply_singly(std::span<const Change> changes) {
+    while (!changes.empty()) {
+        const auto run = take_run(changes, are_truncates);
+        const Change& change = run[0];
+        const Destination& to = destination(change);
+        const Row row = change.row();
+        switch (change.op()) {
+            case Op::read:
+            case Op::insert: send(to, insert_rows(to, {&row, 1}), &change); break;
+            case Op::update: update_one(to, change); break;
+            case Op::erase: send(to, delete_rows(to, {&row, 1}), &change); break;
+            case Op::truncate: empty_tables(run); break;
+            case Op::upsert: fail_invariant("the Postgres sink takes no upserts");
+        }
+    }
+}
+
+// The parts of one statement run in no set order, so it cannot be used if one needs a key that another gives up.
+bool Applier::apply_as_one_statement(std::span<const Change> changes) {
+    Statement whole;
+    std::string parts;
+    std::string counts;
+    std::size_t number = 0;
+    const auto add = [&](Statement part, bool counted) {
+        append_item(parts, fmt::format("s{} AS ({}{})", ++number, part.sql,
+                                       part.sql.starts_with("SELECT") ? "" : " RETURNING 1"));
+        std::ranges::move(part.parameters, std::back_inserter(whole.parameters));
+        if (!counted) return;
+        append_item(counts, fmt::format("SELECT FROM s{}", number), " UNION ALL ");
+        whole.rows += part.rows;
+    };
+    for (const std::vector<Change>& of_table : group_by_table(changes)) {
+        const Destination& to = destination(of_table[0]);
+        if (to.schema->key_kind != KeyKind::strict && !std::ranges::all_of(of_table, adds_a_row)) return false;
+        const NetEffect effect = reduce(of_table);
+        if (effect.truncated || effect.reuses_keys || !effect.upserts.empty()) return false;
+        const bool exact = !to.table.follows_parents;
+        if (!effect.deletes.empty()) add(delete_rows(to, effect.deletes, whole.parameters.size()), exact);
+        for (const auto& updates : group_by_shape(to, effect.updates))
+            add(update_rows(to, updates, whole.parameters.size()), exact);
+        if (!effect.inserts.empty()) add(insert_rows(to, effect.inserts, whole.parameters.size()), true);
+    }
+    if (parts.empty()) return true;
+    whole.sql = fmt::format("WITH {} {}", parts, counts.empty() ? "SELECT WHERE false" : counts);
+    return !attempt([&] { connection_.send(whole.sql, whole.parameters, {.rows = whole.rows}); });
+}
+
+void Applier::insert(const Destination& to, std::span<const Row> rows) {
+    if (rows.empty()) return;
+    if (rows.size() < fewest_for_copy || to.written.empty()) {
+        send(to, insert_rows(to, rows));
+        return;
+    }
+    const bool binary = std::ranges::all_of(to.written, [&](std::uint32_t column) {
+        if (!takes_binary(to, column)) return false;
+        return to.schema->columns[column].type.kind == ValueKind::string ||
+               std::ranges::none_of(rows, [&](const Row& row) { return row[column].state == CellState::text; });
+    });
+    connection_.execute(
+        fmt::format("COPY {} ({}) FROM STDIN{}", quote(to.table.name), written_names(to), binary ? " BINARY" : ""));
+    Buffer out;
+    Buffer scratch;
+    if (binary) out.append(binary_copy_header);
+    for (const Row& row : rows) {
+        if (binary) {
+            write_binary_copy_row(out, to, row);
+        } else {
+            write_text_copy_row(out, scratch, to, row);
+        }
+        if (out.size() < copy_chunk_bytes) continue;
+        connection_.copy_in(out.view());
+        out.clear();
+    }
+    if (binary) out.put(std::int16_t{-1});
+    connection_.copy_in(out.view());
+    connection_.end_copy(rows.size());
+}
+
+void Applier::update_one(const Destination& to, const Change& change) {
+    const RowUpdate update{change.origin(), change.row(),
+                           change.has_before() && !same_key(*to.schema, change.origin(), change.row())};
+    const bool may_set_identity = std::ranges::any_of(to.written, [&](std::uint32_t column) {
+        return to.columns[column].identity_always &&
+               (update.key_changed || !std::ranges::contains(to.schema->key, column));
+    });
+    // Deleting the row would set off the target's triggers and cascades.
+    const bool replace = may_set_identity && !to.table.has_triggers && !to.table.has_children;
+    send(to, replace ? replace_row(to, update) : update_rows(to, {&update, 1}), &change);
+}
+
+// DELETE, because TRUNCATE would show an empty table to readers with older snapshots. One statement, so that foreign
+// keys among the tables are checked when all are empty.
+void Applier::empty_tables(std::span<const Change> truncates) {
+    std::set<std::string> tables;
+    for (const Change& change : truncates) tables.insert(destination(change).table.only());
+    std::string parts;
+    for (std::size_t number = 0; const std::string& table : tables)
+        append_item(parts, fmt::format("s{} AS (DELETE FROM {})", ++number, table));
+    connection_.send("WITH " + parts + " SELECT", {},
+                     {.subject = "truncating " + truncates[0].schema().name.display()});
+}
+
+// The source sends the changes that its cascades made. Where the target's own have made them first, they find no row.
+void Applier::send(const Destination& to, const Statement& statement, const Change* change) {
+    Expectation expected;
+    if (!to.table.follows_parents || statement.sql.starts_with("INSERT")) expected.rows = statement.rows;
+    expected.subject = change != nullptr ? to.describe(change->origin()) : "table " + to.schema->name.display();
+    connection_.send(statement.sql, statement.parameters, std::move(expected));
+}
+
+}  // namespace tailrace::postgres

@@ -1,0 +1,169 @@
+#include "connectors/postgres/sink_ddl.h"
+
+#include <fmt/format.h>
+
+#include "connectors/postgres/connection.h"
+#include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/types.h"
+
+namespace tailrace::postgres {
+namespace {
+
+using Kind = TypeDefinition::Kind;
+
+TableName name_of(const TypeDefinition& type) { return {type.schema, type.name}; }
+
+std::string create_type(const TypeDefinition& type) {
+    if (type.kind == Kind::extension)
+        return fmt::format("CREATE EXTENSION {} SCHEMA {} CASCADE;", quote(type.body), quote(type.schema));
+    return fmt::format("CREATE {} {} AS {};", type.kind == Kind::domain ? "DOMAIN" : "TYPE", quote(name_of(type)),
+                       type.body);
+}
+
+std::string create_table(const TableName& name, const TableSchema& schema) {
+    std::map<ColumnId, std::string> in_order;
+    for (const Column& column : schema.columns) in_order[column.id] = quote(column.name) + " " + column.source_type;
+    for (const ComputedColumn& column : schema.computed) {
+        in_order[column.id] = fmt::format("{} {} GENERATED ALWAYS AS ({}) STORED", quote(column.name),
+                                          column.source_type, column.expression);
+    }
+    std::string columns;
+    for (const auto& [id, definition] : in_order) append_item(columns, definition);
+    return fmt::format("CREATE TABLE {} ({});", quote(name), columns);
+}
+
+std::string create_key(const TargetTable& table, const TableSchema& schema) {
+    std::string columns;
+    for (const std::uint32_t column : schema.key) append_item(columns, quote(schema.columns[column].name));
+    if (table.has_primary_key || table.kind == 'p')
+        return fmt::format("CREATE INDEX ON {} ({});", quote(table.name), columns);
+    return fmt::format("ALTER TABLE {} ADD PRIMARY KEY ({}){};", table.only(), columns,
+                       schema.key_kind == KeyKind::deferred ? " DEFERRABLE INITIALLY DEFERRED" : "");
+}
+
+}  // namespace
+
+Definer::Definer(Connection& connection, SchemaPolicy policy)
+    : connection_(connection), policy_(policy), role_(connection.execute("SELECT current_user").first().text()) {}
+
+Problems Definer::check_may_create_in(const std::string& schema) {
+    const Result found = connection_.query(
+        "SELECT n.oid IS NOT NULL, coalesce(has_schema_privilege(n.oid, 'CREATE') AND has_schema_privilege(n.oid, "
+        "'USAGE'),"
+        " has_database_privilege(current_database(), 'CREATE')), current_database() "
+        "FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = $1",
+        {schema});
+    Fields fields = found.first();
+    const bool exists = fields.flag();
+    if (fields.flag()) return {};
+    const std::string object = exists ? "SCHEMA " + quote(schema) : "DATABASE " + quote(fields.text());
+    return {{fmt::format("role {} has no permission to create {}schema {} at the target", quote(role_),
+                         exists ? "in " : "", quote(schema)),
+             "As the owner, run at the target:",
+             fmt::format("GRANT {}CREATE ON {} TO {};", exists ? "USAGE, " : "", object, quote(role_))}};
+}
+
+// Other labels in an enum do no harm: a missing one is an error when a row has it. Other fields could round a value.
+std::optional<Problems> Definer::compare_type(const TypeDefinition& type) {
+    const Result found = connection_.query(
+        "SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace WHERE nspname = $1 AND typname = $2",
+        {type.schema, type.name});
+    if (found.empty()) return std::nullopt;
+    const Oid oid = found.first().number<Oid>();
+    std::vector<TypeDefinition> theirs;
+    TypeCatalog{connection_, {oid}}.collect(oid, theirs);
+    if (!theirs.empty() &&
+        (theirs.back().body == type.body || (type.kind == Kind::enumeration && theirs.back().kind == type.kind))) {
+        return Problems{};
+    }
+    return Problems{{fmt::format("type {} is defined differently at the target; the source has {}",
+                                 name_of(type).display(), type.body),
+                     "Drop it at the target, or make it the same."}};
+}
+
+Problems Definer::check_definable(const TableSchema& schema, const std::optional<TargetTable>& table) {
+    if (!table && policy_ == SchemaPolicy::none) {
+        return {{fmt::format("table {} does not exist at the target, and --schema none creates nothing",
+                             schema.name.display()),
+                 "Leave that option out, or run at the target:", create_table(schema.name, schema)}};
+    }
+    Problems problems = table ? check_fit(*table, schema, role_) : check_may_create_in(schema.name.schema);
+    for (const TypeDefinition& type : schema.types) {
+        if (const auto differences = compare_type(type)) {
+            problems.append_range(*differences);
+        } else if (!table) {
+            problems.append_range(check_may_create_in(type.schema));
+        }
+    }
+    if (table && !has_key_index(*table, schema) && (!table->owned || policy_ == SchemaPolicy::none)) {
+        problems.push_back(
+            {fmt::format("target table {} has no index on the key by which rows are found", schema.name.display()),
+             "As its owner, run at the target:", create_key(*table, schema)});
+    }
+    return problems;
+}
+
+void Definer::run(const std::string& sql) {
+    const std::string remedy =
+        "Have the owner, or a superuser, run that at the target; then run the same command again.";
+    if (policy_ == SchemaPolicy::none && !sql.contains(quote(bookkeeping_schema))) {
+        throw Error{ErrorKind::needs_person, "--schema none changes no definition, but the target needs " + sql,
+                    remedy};
+    }
+    try {
+        connection_.execute(sql);
+    } catch (const Error& error) {
+        throw Error{error.kind(), fmt::format("{} in {}", error.message(), sql),
+                    error.kind() == ErrorKind::passing ? error.remedy() : remedy, error.code()};
+    }
+}
+
+// IF NOT EXISTS would need the privilege even where there is nothing to do.
+void Definer::make_schema(const std::string& schema) {
+    if (connection_.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty())
+        run("CREATE SCHEMA " + quote(schema) + ";");
+}
+
+void Definer::make_types(const TableSchema& schema) {
+    for (const TypeDefinition& type : schema.types) {
+        if (const auto differences = compare_type(type)) {
+            throw_first(*differences);
+            continue;
+        }
+        if (type.kind == Kind::opaque) {
+            throw Error{ErrorKind::needs_person,
+                        fmt::format("table {} uses type {}, which tailrace cannot create", schema.name.display(),
+                                    name_of(type).display()),
+                        "Create it at the target as it is at the source."};
+        }
+        make_schema(type.schema);
+        run(create_type(type));
+    }
+}
+
+void Definer::make_table(const TableName& name, const TableSchema& schema) {
+    make_schema(name.schema);
+    run(create_table(name, schema));
+}
+
+void Definer::make_key(const TargetTable& table, const TableSchema& schema) {
+    if (!has_key_index(table, schema)) run(create_key(table, schema));
+}
+
+// A constant default fills old rows without a rewrite, and they keep the value when the default is dropped.
+void Definer::add_column(const TargetTable& table, const Column& column) {
+    const std::string name = quote(column.name);
+    const std::string value = column.backfill == Backfill::value ? literal(column.backfill_text) : "NULL";
+    if (const TargetColumn* found = table.find(column.name)) {
+        if (found->generated) return;
+        connection_.execute(fmt::format("UPDATE {0} SET {1} = {2} WHERE {1}::text IS DISTINCT FROM ({2}::{3})::text",
+                                        table.only(), name, value, found->type_name));
+    } else if (column.backfill == Backfill::value) {
+        run(fmt::format("ALTER TABLE {0} ADD {1} {2} DEFAULT {3}; ALTER TABLE {0} ALTER {1} DROP DEFAULT;",
+                        quote(table.name), name, column.source_type, value));
+    } else {
+        run(fmt::format("ALTER TABLE {} ADD {} {};", quote(table.name), name, column.source_type));
+    }
+}
+
+}  // namespace tailrace::postgres

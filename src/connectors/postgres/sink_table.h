@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connectors/postgres/sql.h"
+
+// A table as the target's catalog has it, whoever made it.
+namespace tailrace::postgres {
+
+class Connection;
+
+struct TargetColumn {
+    std::string name;
+    std::string type_name;
+    Oid base_type = 0;  // With domains unwrapped.
+    bool is_enum = false;
+    bool is_array = false;
+    std::string equals;  // Its type's operator, qualified.
+    bool generated = false;
+    bool identity_always = false;
+    bool required = false;  // NOT NULL, with no default.
+    bool leads_index = false;
+};
+
+struct TargetTable {
+    Oid oid = 0;
+    TableName name;
+    char kind = 'r';
+    bool owned = false;
+    bool writable = false;
+    bool row_security = false;
+    bool has_primary_key = false;
+    bool has_deferrable = false;
+    // These describe what is in force for our session, so the replica role turns most of them off.
+    bool has_triggers = false;
+    bool has_parents = false;      // It has foreign keys.
+    bool has_children = false;     // Foreign keys refer to it.
+    bool follows_parents = false;  // One of its foreign keys cascades, or sets its columns.
+    bool referenced = false;       // In force or not, which is enough to rule out TRUNCATE.
+    std::vector<TargetColumn> columns;
+
+    [[nodiscard]] const TargetColumn* find(std::string_view column) const;
+    // For FROM and UPDATE: without the children of an inheritance parent.
+    [[nodiscard]] std::string only() const { return (kind == 'p' ? "" : "ONLY ") + quote(name); }
+    // The target itself would notice changes that came in another order.
+    [[nodiscard]] bool notices_order() const { return has_triggers || has_parents || has_children; }
+};
+
+std::optional<TargetTable> inspect(Connection& connection, const TableName& name);
+bool has_rows(Connection& connection, const TargetTable& table);
+
+// Turns off the target's triggers and foreign keys for this session, if the role may.
+void try_replica_role(Connection& connection);
+
+}  // namespace tailrace::postgres

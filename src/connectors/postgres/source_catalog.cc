@@ -1,0 +1,216 @@
+// Apart from generated columns' expressions, nothing here takes a lock on a user's table, so watching never waits
+// behind DDL. Partition trees come from pg_inherits for that reason.
+#include "connectors/postgres/source_catalog.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "connectors/postgres/connection.h"
+
+namespace tailrace::postgres {
+namespace {
+
+constexpr const char* session_query = R"(
+SELECT current_user, current_database(), has_database_privilege(current_database(), 'CREATE'),
+       pg_snapshot_xmax(pg_current_snapshot()), running
+FROM (SELECT) one LEFT JOIN pg_snapshot_xip(pg_current_snapshot()) running ON true)";
+
+constexpr std::string_view list_query = R"(
+SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition,
+       n.nspname = 'repack' OR EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid
+                                       AND deptype = 'e')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'm', 'f', 'v') AND c.relpersistence <> 't'
+  AND n.nspname NOT IN ('information_schema', $1) AND NOT starts_with(n.nspname, 'pg_'))";
+
+// ATTACH PARTITION rewrites the pg_attribute row of every user column. So a partition that still has one written by the
+// same command as its ctid's was made by CREATE TABLE .. PARTITION OF.
+constexpr const char* relations_query = R"(
+WITH RECURSIVE tree (root, oid, parent, link, depth) AS (
+  SELECT oid, oid, 0::oid, '0', 0 FROM unnest($1::oid[]) oid
+  UNION ALL
+  SELECT tree.root, i.inhrelid, i.inhparent, i.xmin::text, depth + 1
+  FROM tree JOIN pg_class p ON p.oid = tree.oid AND p.relkind = 'p' JOIN pg_inherits i ON i.inhparent = tree.oid)
+SELECT tree.root, c.oid, n.nspname, c.relname, c.relkind, c.relpersistence = 'p', tree.parent, tree.link,
+       depth > 0 AND EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s ON s.attrelid = a.attrelid AND s.attnum = -1
+                             WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.attinhcount > 0
+                               AND a.xmin = s.xmin AND a.cmin = s.cmin),
+       c.relfilenode, c.relnatts, c.relreplident, pg_has_role(c.relowner, 'USAGE'),
+       has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
+       c.relrowsecurity AND row_security_active(c.oid)
+FROM tree JOIN pg_class c ON c.oid = tree.oid JOIN pg_namespace n ON n.oid = c.relnamespace
+ORDER BY tree.root, depth, c.oid)";
+
+constexpr const char* attributes_query = R"(
+SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.attgenerated,
+       CASE WHEN a.attgenerated <> '' THEN
+         (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum) END,
+       CASE WHEN a.atthasmissing THEN array_to_string(a.attmissingval, '') END, a.xmin
+FROM unnest($1::oid[]) relation JOIN pg_attribute a ON a.attrelid = relation
+WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY 1, 2)";
+
+constexpr const char* keys_query = R"(
+SELECT i.indrelid, i.indisprimary, i.indisreplident, NOT i.indimmediate, a.attname
+FROM unnest($1::oid[]) relation JOIN pg_index i ON i.indrelid = relation,
+LATERAL unnest(i.indkey) WITH ORDINALITY k (attnum, place),
+LATERAL (SELECT attname FROM pg_attribute WHERE attrelid = i.indrelid AND attnum = k.attnum OFFSET 0) a
+WHERE (i.indisprimary OR i.indisreplident) AND i.indisvalid AND k.place <= i.indnkeyatts
+ORDER BY i.indexrelid, k.place)";
+
+// to_jsonb reads the columns that only some versions have.
+constexpr const char* publication_query = R"(
+SELECT p.oid, pg_has_role(p.pubowner, 'USAGE'), p.xmin,
+       concat('publish = ', quote_literal(concat_ws(', ', CASE WHEN pubinsert THEN 'insert' END,
+                CASE WHEN pubupdate THEN 'update' END, CASE WHEN pubdelete THEN 'delete' END,
+                CASE WHEN pubtruncate THEN 'truncate' END)),
+              ', publish_via_partition_root = ', pubviaroot::text,
+              CASE WHEN to_jsonb(p) ->> 'pubgencols' = 's' THEN ', publish_generated_columns = stored' END,
+              CASE WHEN puballtables THEN ', for all tables' END)
+FROM pg_publication p WHERE pubname = $1)";
+
+constexpr std::string_view members_query = R"(
+SELECT m.prrelid, m.oid, n.nspname, c.relname, {}
+FROM pg_publication_rel m JOIN pg_class c ON c.oid = m.prrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE m.prpubid = $1 {})";
+
+void read_session(Connection& connection, Catalog& catalog) {
+    for (Fields row : connection.query(session_query)) {
+        catalog.role = row.text();
+        catalog.database = row.text();
+        catalog.may_create = row.flag();
+        catalog.visibility.first_unassigned = row.number<std::uint64_t>();
+        catalog.visibility.running.push_back(static_cast<std::uint32_t>(row.number<std::uint64_t>()));
+    }
+}
+
+std::vector<ListedRelation> list_relations(Connection& connection, std::optional<TableId> only) {
+    const std::string skipped{bookkeeping_schema};
+    const Result rows = only ? connection.query(fmt::format("{} AND c.oid = $2", list_query),
+                                                {skipped, std::to_string(std::to_underlying(*only))})
+                             : connection.query(fmt::format("{} ORDER BY 2, 3", list_query), {skipped});
+    std::vector<ListedRelation> listed;
+    for (Fields row : rows)
+        listed.push_back({row.number<Oid>(), {row.text(), row.text()}, row.letter(), row.flag(), row.flag()});
+    return listed;
+}
+
+// Returns the oids of all their relations.
+std::string read_tables(Connection& connection, const std::vector<Oid>& roots, Catalog& catalog) {
+    for (Fields row : connection.query(relations_query, {oid_array(roots)})) {
+        SourceTable& table = catalog.tables[TableId{row.number<Oid>()}];
+        table.relations.push_back({.oid = row.number<Oid>(),
+                                   .name = {row.text(), row.text()},
+                                   .kind = row.letter(),
+                                   .logged = row.flag(),
+                                   .parent = row.number<Oid>(),
+                                   .link_version = row.number<std::uint32_t>(),
+                                   .born_as_partition = row.flag(),
+                                   .file = row.number<Oid>(),
+                                   .highest_attribute = row.number<std::uint32_t>(),
+                                   .identity = row.letter(),
+                                   .owned = row.flag(),
+                                   .readable = row.flag(),
+                                   .row_security = row.flag()});
+    }
+    std::unordered_map<Oid, Relation*> relations;
+    std::vector<Oid> oids;
+    for (auto& [id, table] : catalog.tables) {
+        for (Relation& relation : table.relations) {
+            relations[relation.oid] = &relation;
+            oids.push_back(relation.oid);
+        }
+    }
+    std::string all = oid_array(oids);
+    std::set<Oid> types;
+    for (Fields row : connection.query(attributes_query, {all})) {
+        std::vector<Attribute>& attributes = relations.at(row.number<Oid>())->attributes;
+        attributes.push_back({row.number<std::uint32_t>(), row.text(), row.number<Oid>(), row.number<int>(), row.text(),
+                              row.letter(), row.text(), row.nullable(), row.number<std::uint32_t>()});
+        types.insert(attributes.back().type);
+    }
+    for (Fields row : connection.query(keys_query, {all})) {
+        Relation& relation = *relations.at(row.number<Oid>());
+        const bool primary = row.flag();
+        const bool identity = row.flag();
+        const bool deferrable = row.flag();
+        const std::string column = row.text();
+        if (primary) {
+            relation.primary_key.push_back(column);
+            relation.primary_key_deferrable = deferrable;
+        }
+        if (identity) relation.identity_index.push_back(column);
+    }
+    catalog.types = TypeCatalog{connection, types};
+    return all;
+}
+
+Publication read_publication(Connection& connection, const std::string& name, const std::string* only_relations) {
+    Publication publication{.name = name};
+    const Result found = connection.query(publication_query, {name});
+    if (found.empty()) return publication;
+    Fields fields = found.first();
+    const std::string oid = fields.text();
+    publication = {name, true, fields.flag(), fields.number<std::uint32_t>(), fields.text()};
+    const std::string sql = fmt::format(
+        members_query, connection.version() >= 15 ? "m.prqual IS NOT NULL OR m.prattrs IS NOT NULL" : "false",
+        only_relations != nullptr ? "AND m.prrelid = ANY($2::oid[])" : "");
+    for (Fields row :
+         only_relations != nullptr ? connection.query(sql, {oid, *only_relations}) : connection.query(sql, {oid})) {
+        const Oid relation = row.number<Oid>();
+        publication.members[relation] = {row.number<Oid>(), {row.text(), row.text()}, row.flag()};
+    }
+    return publication;
+}
+
+}  // namespace
+
+const Attribute* Relation::find(std::string_view attribute) const {
+    const auto found = std::ranges::find(attributes, attribute, &Attribute::name);
+    return found != attributes.end() ? &*found : nullptr;
+}
+
+std::vector<const Relation*> SourceTable::leaves() const {
+    std::vector<const Relation*> leaves;
+    for (const Relation& relation : relations) {
+        if (relation.holds_rows()) leaves.push_back(&relation);
+    }
+    return leaves;
+}
+
+// The stream's xids are the low 32 bits, and compare in a circle.
+bool Visibility::sees(std::uint32_t xid) const {
+    const bool assigned = static_cast<std::int32_t>(xid - static_cast<std::uint32_t>(first_unassigned)) < 0;
+    return first_unassigned != 0 && assigned && !std::ranges::contains(running, xid);
+}
+
+// Changes are read under each partition's own name: through the root, a partition's TRUNCATE is not sent at all. On 18,
+// updates of a table fail if its identity has a generated column that is not published.
+std::string publication_options(int version, bool inserts_only) {
+    return fmt::format("publish = 'insert, {}truncate', publish_via_partition_root = false{}",
+                       inserts_only ? "" : "update, delete, ",
+                       version >= 18 ? ", publish_generated_columns = stored" : "");
+}
+
+std::string inserts_publication(const std::string& publication) { return publication + "_inserts"; }
+
+Catalog read_catalog(Connection& connection, const std::string& publication,
+                     const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only) {
+    Catalog catalog{.version = connection.version()};
+    connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    read_session(connection, catalog);
+    catalog.listed = list_relations(connection, only);
+    std::vector<Oid> roots;
+    for (const ListedRelation& listed : catalog.listed) {
+        if ((listed.kind == 'r' || listed.kind == 'p') && !listed.is_partition && wanted(listed))
+            roots.push_back(listed.oid);
+    }
+    const std::string relations = read_tables(connection, roots, catalog);
+    catalog.changes = read_publication(connection, publication, only ? &relations : nullptr);
+    catalog.inserts = read_publication(connection, inserts_publication(publication), only ? &relations : nullptr);
+    connection.execute("COMMIT");
+    return catalog;
+}
+
+}  // namespace tailrace::postgres

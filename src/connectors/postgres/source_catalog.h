@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connectors/postgres/sql.h"
+#include "connectors/postgres/types.h"
+
+// What the source's catalog says at one moment. A "version" is the xmin of a catalog row: it changes whenever the row
+// is written, even with the same contents.
+namespace tailrace::postgres {
+
+struct Attribute {
+    std::uint32_t number = 0;
+    std::string name;
+    Oid type = 0;
+    int modifier = -1;
+    std::string type_name;
+    char generated = '\0';  // 's' stored, 'v' virtual.
+    std::string expression;
+    std::optional<std::string> missing_value;  // What rows older than the column read.
+    std::uint32_t version = 0;
+};
+
+struct Relation {
+    Oid oid = 0;
+    TableName name;
+    char kind = 'r';
+    bool logged = true;
+    Oid parent = 0;  // Of a partition.
+    std::uint32_t link_version = 0;
+    bool born_as_partition = false;  // Not attached later, with rows of its own.
+    Oid file = 0;
+    std::uint32_t highest_attribute = 0;  // Dropped ones count.
+    std::vector<Attribute> attributes;
+    char identity = 'd';
+    std::vector<std::string> primary_key;
+    bool primary_key_deferrable = false;
+    std::vector<std::string> identity_index;
+    bool owned = false;
+    bool readable = false;
+    bool row_security = false;
+
+    [[nodiscard]] bool holds_rows() const { return kind != 'p'; }
+    [[nodiscard]] const Attribute* find(std::string_view attribute) const;
+};
+
+// A table as the user thinks of it: a plain one, or a partitioned one with all its partitions.
+struct SourceTable {
+    std::vector<Relation> relations;  // The root first.
+
+    [[nodiscard]] const Relation& root() const { return relations.front(); }
+    [[nodiscard]] TableId id() const { return TableId{root().oid}; }
+    [[nodiscard]] std::vector<const Relation*> leaves() const;
+};
+
+struct ListedRelation {
+    Oid oid = 0;
+    TableName name;
+    char kind = 'r';
+    bool is_partition = false;
+    bool belongs_to_a_tool = false;  // An extension's table, or a scratch table of pg_repack.
+};
+
+struct Publication {
+    struct Member {
+        Oid membership = 0;  // Of its pg_publication_rel row, which is new each time that it is added.
+        TableName name;
+        bool filtered = false;
+    };
+
+    std::string name;
+    bool exists = false;
+    bool owned = false;
+    std::uint32_t version = 0;
+    std::string options;  // In the form that publication_options() gives.
+    std::map<Oid, Member> members;
+};
+
+// Which transactions a read of the catalog could see.
+struct Visibility {
+    std::uint64_t first_unassigned = 0;
+    std::vector<std::uint32_t> running;
+
+    [[nodiscard]] bool sees(std::uint32_t xid) const;
+};
+
+struct Catalog {
+    int version = 0;
+    std::string role;
+    std::string database;
+    bool may_create = false;
+    Visibility visibility;
+    std::vector<ListedRelation> listed;
+    std::map<TableId, SourceTable> tables;
+    TypeCatalog types;
+    Publication changes;  // Every change of its tables.
+    Publication inserts;  // Inserts and truncates of tables without an identity.
+
+    // Whether the stream carries the column's values.
+    [[nodiscard]] bool carries(const Attribute& attribute) const {
+        return attribute.generated == '\0' || (attribute.generated == 's' && version >= 18);
+    }
+};
+
+// The WITH clause that one of our two publications must have.
+std::string publication_options(int version, bool inserts_only);
+std::string inserts_publication(const std::string& publication);
+
+// Lists the database's relations, and reads those that `wanted` picks. With `only`, it looks at that one table.
+Catalog read_catalog(Connection& connection, const std::string& publication,
+                     const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only = {});
+
+}  // namespace tailrace::postgres

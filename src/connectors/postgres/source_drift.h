@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "change/mark.h"
+#include "connectors/postgres/source_catalog.h"
+#include "pipeline/capture_state.h"
+
+// Compares a table in the catalog with what the log knows of it. No I/O.
+namespace tailrace::postgres {
+
+// The definition under which a table enters the log.
+mark::TableDefined define(const SourceTable& table, const Catalog& catalog, bool inserts_only);
+
+struct Drift {
+    std::string stop;                              // Why capture cannot go on, if it cannot.
+    std::string stop_remedy;                       // What to do about it before anything else.
+    std::string stale;                             // Why the table must be copied again, if it must.
+    std::optional<mark::TableDefined> definition;  // If it differs from the log's.
+};
+
+Drift compare(const CapturedTable& known, const SourceTable& table, const Catalog& catalog);
+
+// The error for a table that changed in a way that is not followed.
+Error unfollowed_change(const TableName& table, std::string_view cause, std::string_view first_step = {});
+
+}  // namespace tailrace::postgres

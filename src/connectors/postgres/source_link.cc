@@ -1,0 +1,97 @@
+#include "connectors/postgres/source_link.h"
+
+#include <poll.h>
+
+#include "connectors/postgres/calendar.h"
+#include "connectors/postgres/errors.h"
+
+namespace tailrace::postgres {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto confirm_period = 100ms;
+constexpr auto status_period = 1s;
+constexpr auto longest_goodbye = 500ms;
+
+// With a publication missing, Postgres 18 only warns, and goes on without its changes.
+constexpr std::string_view skipped_publication = "55000";
+
+}  // namespace
+
+ReplicationLink::ReplicationLink(const Address& address, const std::stop_token& stop, const std::string& start_command)
+    : connection_(address, stop, Connection::Mode::replication), socket_(PQsocket(connection_.raw())) {
+    connection_.on_notice = [this](const PGresult* notice) {
+        if (const Error error = server_error(notice); error.code() == skipped_publication) {
+            fatal_notice_ = Error{ErrorKind::needs_person, error.message(), {}, error.code()};
+        }
+    };
+    // libpq reads no more at a time than its buffer holds, and keeps the buffer as large as the largest row so far.
+    connection_.execute("SET wal_sender_timeout = '60s'; SELECT repeat(' ', 250000)");
+    if (connection_.execute(start_command).status() != PGRES_COPY_BOTH) connection_.throw_lost();
+    heartbeat_ = std::jthread{[this](const std::stop_token& ended) { keep_alive(ended); }};
+}
+
+std::optional<std::string_view> ReplicationLink::receive() {
+    const std::scoped_lock lock{mutex_};
+    char* bytes = nullptr;
+    int size = PQgetCopyData(connection_.raw(), &bytes, 1);
+    if (size == 0) {
+        if (PQconsumeInput(connection_.raw()) == 0) connection_.throw_lost();
+        size = PQgetCopyData(connection_.raw(), &bytes, 1);
+    }
+    message_.reset(bytes);
+    if (fatal_notice_) throw Error{*fatal_notice_};
+    if (size == 0) return std::nullopt;
+    if (size > 0) return std::string_view{bytes, static_cast<std::size_t>(size)};
+    connection_.finish_command();
+    throw Error{ErrorKind::passing, "the source ended the stream"};
+}
+
+void ReplicationLink::wait(Clock::duration timeout) const { wait_for_socket(socket_, POLLIN, timeout); }
+
+// A failure here is left for the reader to find.
+void ReplicationLink::send_status(bool ask_for_reply) {
+    Buffer status;
+    status.put('r');
+    const std::scoped_lock lock{mutex_};
+    const auto confirmed = std::to_underlying(confirmed_.load());
+    for (int written_flushed_applied = 0; written_flushed_applied < 3; ++written_flushed_applied)
+        status.put_big_endian(confirmed);
+    status.put_big_endian(wall_time().time_since_epoch().count() - epoch_shift_micros);
+    status.put(ask_for_reply);
+    if (PQputCopyData(connection_.raw(), status.data(), static_cast<int>(status.size())) == 1)
+        PQflush(connection_.raw());
+}
+
+void ReplicationLink::keep_alive(const std::stop_token& stop) {
+    Interval status{status_period};
+    try {
+        for (Lsn sent{}; true; sleep_for(confirm_period, stop)) {
+            const Lsn confirmed = confirmed_;
+            if (std::exchange(sent, confirmed) != confirmed || status.due()) send_status();
+        }
+    } catch (const Stopped&) {
+        return;
+    }
+}
+
+void ReplicationLink::close() {
+    heartbeat_ = {};
+    send_status();
+    PGconn* connection = connection_.raw();
+    if (PQputCopyEnd(connection, nullptr) != 1 || PQflush(connection) != 0) return;
+    bool copying = true;
+    for (const auto deadline = Clock::now() + longest_goodbye; Clock::now() < deadline;) {
+        char* bytes = nullptr;
+        const int size = copying ? PQgetCopyData(connection, &bytes, 1) : 0;
+        message_.reset(bytes);
+        copying = copying && size >= 0;
+        if (size > 0) continue;
+        if (!copying && PQisBusy(connection) == 0) return;
+        wait(confirm_period);
+        if (PQconsumeInput(connection) == 0) return;
+    }
+}
+
+}  // namespace tailrace::postgres

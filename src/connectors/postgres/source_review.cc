@@ -1,0 +1,243 @@
+#include "connectors/postgres/source_review.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "connectors/postgres/source_drift.h"
+#include "connectors/postgres/source_publication.h"
+#include "connectors/postgres/source_shape.h"
+#include "connectors/postgres/source_slot.h"
+
+namespace tailrace::postgres {
+namespace {
+
+constexpr std::string_view default_schema = "public";
+
+bool is_selected(const ListedRelation& relation, const TableFilter& filter) {
+    return filter.selects(relation.name, default_schema) &&
+           (!relation.belongs_to_a_tool || filter.names_outright(relation.name, default_schema));
+}
+
+// Returns the table's schema, unless it stops capture.
+SchemaPtr follow(const Catalog& catalog, const CapturedTable& known, Review& result) {
+    const TableName& name = known.schema->name;
+    const auto found = catalog.tables.find(known.schema->id);
+    Drift drift{.stop = "was dropped, or became a partition"};
+    if (found != catalog.tables.end()) drift = compare(known, found->second, catalog);
+    if (!drift.stop.empty()) {
+        result.stops.push_back(Problem::from(unfollowed_change(name, drift.stop, drift.stop_remedy)));
+        return nullptr;
+    }
+    if (!drift.stale.empty()) result.drift.emplace_back(mark::TableStale{known.schema->id, drift.stale});
+    if (!drift.definition) return known.schema;
+    result.drift.emplace_back(*drift.definition);
+    return drift.definition->schema;
+}
+
+class Reviewer {
+public:
+    Reviewer(const Catalog& catalog, const CaptureState& state, const SourceOptions& options)
+        : catalog_(catalog), state_(state), options_(options), publications_(catalog) {}
+
+    Review run() {
+        for (const auto& [id, known] : state_.tables) review_known(known);
+        for (const ListedRelation& listed : catalog_.listed) {
+            if (is_selected(listed, options_.tables) && !followed_.contains(TableId{listed.oid})) review_new(listed);
+        }
+        check_patterns();
+        check_publication(catalog_.changes, false);
+        check_publication(catalog_.inserts, true);
+        // The script that `check --sql` prints must make the publication before it adds the keyless tables.
+        publications_.finish(result_.statements, result_.refusals);
+        refuse_keyless();
+        return std::move(result_);
+    }
+
+private:
+    // A table that has had no copy yet has no past to stay true to, and is reviewed as a new one.
+    void review_known(const CapturedTable& known) {
+        const TableId id = known.schema->id;
+        if (!options_.tables.selects(known.schema->name, default_schema)) {
+            result_.removals.push_back(id);
+            return;
+        }
+        if (!known.in_log) {
+            const auto found = catalog_.tables.find(id);
+            if (found == catalog_.tables.end() || !review_table(catalog_, known).stops.empty()) {
+                result_.removals.push_back(id);
+                return;
+            }
+        }
+        followed_.insert(id);
+        const SchemaPtr schema = follow(catalog_, known, result_);
+        if (!schema) return;
+        const SourceTable& table = catalog_.tables.at(id);
+        if (known.needs_copy) {
+            if (auto obstacle = obstacle_to_copy(table, catalog_)) result_.stops.push_back(*std::move(obstacle));
+        }
+        publications_.include(table, *schema);
+        result_.tables.push_back(schema);
+    }
+
+    void review_new(const ListedRelation& listed) {
+        const std::string name = listed.name.display();
+        if (listed.is_partition || listed.kind == 'v') {
+            if (!options_.tables.names_outright(listed.name, default_schema)) return;
+            leave_out(listed, {fmt::format("{} is a {}", name, listed.is_partition ? "partition" : "view"),
+                               "Name the table that it belongs to or reads from."});
+        } else if (listed.kind == 'm' || listed.kind == 'f') {
+            leave_out(listed, {fmt::format("{} is a {}, whose changes cannot be followed", name,
+                                           listed.kind == 'm' ? "materialized view" : "foreign table"),
+                               "Leave it out with --exclude."});
+        } else if (const auto found = catalog_.tables.find(TableId{listed.oid}); found != catalog_.tables.end()) {
+            if (auto obstacle = obstacle_to_capture(found->second)) {
+                leave_out(listed, *std::move(obstacle));
+            } else {
+                admit(found->second);
+            }
+        }
+    }
+
+    void leave_out(const ListedRelation& listed, Problem why) {
+        const bool asked_for = options_.tables.names_outright(listed.name, default_schema);
+        if (!asked_for) why.severity = Problem::Severity::warning;
+        (asked_for ? result_.refusals : result_.warnings).push_back(std::move(why));
+    }
+
+    void admit(const SourceTable& table) {
+        const std::vector<const Relation*> lacking = leaves_without_identity(table, catalog_);
+        const KeylessPolicy policy = options_.keyless;
+        if (!lacking.empty() && policy == KeylessPolicy::skip) {
+            result_.warnings.push_back(
+                {fmt::format("table {} has no replica identity, and is skipped", table.root().name.display()),
+                 {},
+                 {},
+                 Problem::Severity::warning});
+            return;
+        }
+        mark::TableDefined defined = define(table, catalog_, !lacking.empty() && policy == KeylessPolicy::insert_only);
+        const auto obstacle = obstacle_to_copy(table, catalog_);
+        if (obstacle) result_.refusals.push_back(*obstacle);
+        if (!defined.schema->inserts_only && !give_identity(table, lacking, !obstacle)) return;
+        result_.tables.push_back(defined.schema);
+        const bool ours_to_publish = publications_.may_include(table, *defined.schema);
+        // A table that cannot be copied is published only by its owner's script, along with the grants.
+        if (!obstacle || !ours_to_publish) publications_.include(table, *defined.schema);
+        if (!obstacle && ours_to_publish) result_.admissions.emplace_back(std::move(defined));
+    }
+
+    // False if the table stays without one.
+    bool give_identity(const SourceTable& table, const std::vector<const Relation*>& lacking, bool copyable) {
+        if (lacking.empty()) return true;
+        std::vector<std::string> fixes;
+        for (const Relation* leaf : lacking) {
+            if (auto fix = identity_fix(table, *leaf, catalog_)) fixes.push_back(*std::move(fix));
+        }
+        if (fixes.size() < lacking.size()) {
+            result_.refusals.push_back(
+                {fmt::format(
+                     "table {} has a virtual generated column and no usable key, so publishing it would make its "
+                     "updates and deletes fail",
+                     table.root().name.display()),
+                 "Give it a primary key and the default replica identity, or pass --keyless skip or insert-only."});
+            return false;
+        }
+        if (options_.keyless == KeylessPolicy::full && std::ranges::all_of(lacking, &Relation::owned)) {
+            if (copyable) result_.statements.append_range(fixes);
+            return true;
+        }
+        keyless_names_.push_back(table.root().name.display());
+        keyless_fixes_.append_range(fixes);
+        const TableSchema schema = schema_of(table, catalog_, false);
+        if (!publications_.may_include(table, schema))
+            keyless_fixes_.append_range(publications_.additions_for(table, schema));
+        return false;
+    }
+
+    void refuse_keyless() {
+        if (keyless_names_.empty()) return;
+        result_.refusals.push_back(
+            {fmt::format(
+                 "{} no replica identity, so publishing would make the application's updates and deletes fail: {}",
+                 keyless_names_.size() == 1 ? "a table has" : "these tables have", join(keyless_names_)),
+             "Add a primary key, or pass --keyless skip, insert-only or full, or as the owner run:",
+             join(keyless_fixes_, " ")});
+    }
+
+    void check_patterns() {
+        for (const TablePattern& pattern : options_.tables.include) {
+            const auto matches = [&](const TableName& name) { return pattern.matches(name, default_schema); };
+            if (std::ranges::any_of(catalog_.listed, matches, &ListedRelation::name) ||
+                std::ranges::any_of(state_.tables,
+                                    [&](const auto& known) { return matches(known.second.schema->name); })) {
+                continue;
+            }
+            std::vector<std::string> names;
+            for (const ListedRelation& listed : catalog_.listed) {
+                names.push_back(pattern.has_schema() ? listed.name.display() : listed.name.table);
+            }
+            std::string remedy = "Check its spelling, schema and quotes: a name without a schema is in public.";
+            if (const auto near = nearest(pattern.text(), names)) {
+                const auto index = static_cast<std::size_t>(std::ranges::find(names, *near) - names.begin());
+                remedy = fmt::format("Did you mean {}?", catalog_.listed[index].name.display());
+            }
+            result_.refusals.push_back(
+                {fmt::format("no table matches {} in database {}", pattern.text(), catalog_.database), remedy});
+        }
+        if (result_.tables.empty() && result_.refusals.empty() && result_.stops.empty() && keyless_names_.empty()) {
+            result_.warnings.push_back({fmt::format("database {} has no table to capture yet", catalog_.database),
+                                        "Check that the address names the right database.",
+                                        {},
+                                        Problem::Severity::warning});
+        }
+    }
+
+    void check_publication(const Publication& publication, bool inserts_only) {
+        const bool in_use = std::ranges::any_of(state_.tables, [&](const auto& known) {
+            return known.second.in_log && (!inserts_only || known.second.schema->inserts_only);
+        });
+        const std::string wanted = publication_options(catalog_.version, inserts_only);
+        if (!publication.exists && in_use) {
+            result_.stops = {{fmt::format("publication {} was dropped, so changes since then are lost to the slot",
+                                          publication.name),
+                              start_again(options_.name)}};
+        } else if (publication.exists && publication.options != wanted) {
+            result_.stops.insert(
+                result_.stops.begin(),
+                {fmt::format("publication {} has other options than tailrace needs ({})", publication.name,
+                             publication.options),
+                 "If it is someone else's, choose another --name. Otherwise run this, after which its tables are "
+                 "copied again:",
+                 fmt::format("ALTER PUBLICATION {} SET ({});", quote(publication.name), wanted)});
+        }
+    }
+
+    const Catalog& catalog_;
+    const CaptureState& state_;
+    const SourceOptions& options_;
+    PublicationPlan publications_;
+    std::set<TableId> followed_;
+    std::vector<std::string> keyless_names_;
+    std::vector<std::string> keyless_fixes_;
+    Review result_;
+};
+
+}  // namespace
+
+bool is_of_interest(const ListedRelation& relation, const CaptureState& state, const SourceOptions& options) {
+    return state.find(TableId{relation.oid}) != nullptr || is_selected(relation, options.tables);
+}
+
+Review review(const Catalog& catalog, const CaptureState& state, const SourceOptions& options) {
+    return Reviewer{catalog, state, options}.run();
+}
+
+Review review_table(const Catalog& catalog, const CapturedTable& known) {
+    Review result;
+    follow(catalog, known, result);
+    return result;
+}
+
+}  // namespace tailrace::postgres

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "connectors/postgres/pgoutput.h"
+#include "connectors/postgres/source_tables.h"
+
+namespace tailrace::postgres {
+
+// Records the stream's row messages as changes of the log's tables. A partition's rows become its root's.
+class RowDecoder {
+public:
+    RowDecoder(SourceTables& tables, Recorder& recorder) : tables_(tables), recorder_(recorder) {}
+
+    void describe(RelationMessage message, std::uint32_t xid);
+    // False for a relation that is not in the log, whose changes are dropped.
+    bool is_captured(Oid relation) { return binding(relation).schema != nullptr; }
+
+    // `type` is the message's letter, and `bytes` its size.
+    void record(char type, const RowMessage& row, std::size_t bytes);
+    void truncate(const std::vector<Oid>& relations);
+
+private:
+    struct Source {
+        std::optional<std::size_t> cell;  // None if the column is newer than this part of the stream.
+        bool in_key = false;
+    };
+    struct Binding {
+        RelationMessage message;
+        std::optional<TableId> table;
+        SchemaPtr schema;
+        std::vector<Source> sources;  // One for each column of the schema.
+        std::optional<std::uint64_t> revision;
+    };
+
+    Binding& binding(Oid relation);
+    static void add_old(const Binding& bound, const RowMessage& row, std::span<ColumnBuilder> columns);
+    static void add_new(const Binding& bound, const RowMessage& row, std::span<ColumnBuilder> columns);
+
+    SourceTables& tables_;
+    Recorder& recorder_;
+    std::unordered_map<Oid, Binding> bindings_;
+};
+
+}  // namespace tailrace::postgres

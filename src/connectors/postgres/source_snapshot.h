@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "connectors/postgres/source_tables.h"
+#include "pipeline/source.h"
+
+namespace tailrace::postgres {
+
+// A temporary slot and the snapshot that it exported, which is the only kind that has an exact place in the stream.
+// Both end with the connection, however the process ends.
+class ExportedSnapshot {
+public:
+    // Waits for the transactions that are running, each for at most `patience`, which doubles if it runs out.
+    // `observer` is used to name them.
+    ExportedSnapshot(const Address& address, Connection& observer, Clock::duration& patience,
+                     const std::stop_token& stop);
+
+    [[nodiscard]] const std::string& slot() const { return slot_; }
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] Lsn lsn() const { return lsn_; }
+
+private:
+    Connection connection_;  // Must run nothing more, or the snapshot ends.
+    std::string slot_;
+    std::string name_;
+    Lsn lsn_{};
+};
+
+// `control` and `tables` are used only on the calling thread.
+std::unique_ptr<Snapshot> make_snapshot(const Address& address, std::unique_ptr<ExportedSnapshot> exported,
+                                        Position position, Connection& control, const SourceTables& tables);
+
+}  // namespace tailrace::postgres

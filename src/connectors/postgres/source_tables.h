@@ -1,0 +1,47 @@
+#pragma once
+
+#include <stop_token>
+#include <unordered_map>
+
+#include "connectors/postgres/connection.h"
+#include "connectors/postgres/pgoutput.h"
+#include "connectors/postgres/source_review.h"
+#include "pipeline/recorder.h"
+
+namespace tailrace::postgres {
+
+// Keeps the log's tables and the publications in step with the source's catalog.
+class SourceTables {
+public:
+    SourceTables(Connection& connection, const SourceOptions& options, Recorder& recorder, std::stop_token stop)
+        : connection_(connection), options_(options), recorder_(recorder), stop_(std::move(stop)) {}
+
+    // Between transactions: looks at every table, and admits and removes tables. Returns what was left out.
+    Problems watch();
+
+    // The table in the log that a relation of the stream belongs to, if any. The stream describes a relation again
+    // after any DDL on it, so this makes sure that the catalog was read after transaction `xid`.
+    std::optional<TableId> identify(const RelationMessage& message, std::uint32_t xid);
+
+    // As last read.
+    [[nodiscard]] const SourceTable& table(TableId id) const { return catalog_.tables.at(id); }
+
+private:
+    Catalog read(std::optional<TableId> only = {});
+    void adopt(Catalog catalog);
+    void record(const Review& review);
+    void follow_all();
+    void follow_one(TableId id);
+    void run(const std::vector<std::string>& statements);
+    [[nodiscard]] std::optional<TableId> owner_of(Oid relation) const;
+    [[nodiscard]] bool matches(const RelationMessage& message, TableId id) const;
+
+    Connection& connection_;
+    const SourceOptions& options_;
+    Recorder& recorder_;
+    std::stop_token stop_;
+    Catalog catalog_;
+    std::unordered_map<Oid, TableId> owners_;
+};
+
+}  // namespace tailrace::postgres

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+#include "pipeline/problem.h"
+
+namespace tailrace {
+
+// Where everything lies under --data.
+class DataDirectory {
+public:
+    explicit DataDirectory(std::filesystem::path root) : root_(std::move(root)) {}
+
+    [[nodiscard]] const std::filesystem::path& root() const { return root_; }
+    [[nodiscard]] std::filesystem::path catalog() const { return root_ / "catalog.db"; }
+    [[nodiscard]] std::filesystem::path source(const std::string& name) const { return root_ / "sources" / name; }
+    [[nodiscard]] std::filesystem::path log(const std::string& name) const { return source(name) / "log"; }
+    [[nodiscard]] std::filesystem::path status(const std::string& name) const { return source(name) / "status.json"; }
+    // Held while the source is being captured.
+    [[nodiscard]] std::filesystem::path running(const std::string& name) const { return source(name) / "running"; }
+
+    [[nodiscard]] bool exists() const;
+    [[nodiscard]] bool in_use() const { return FileLock::is_held(root_ / "lock"); }
+    [[nodiscard]] Problem in_use_problem() const;
+    // Makes the directory if need be, and keeps every other writer out. Throws if one is there.
+    [[nodiscard]] FileLock lock() const;
+    // Whether it, or the place where it would be made, can take a log.
+    [[nodiscard]] Problems check_writable() const;
+
+private:
+    std::filesystem::path root_;
+};
+
+// A name goes into paths and into the names of slots, so it is short and plain.
+inline constexpr std::size_t longest_name = 40;
+bool is_valid_name(std::string_view name);
+// The nearest valid name.
+std::string name_from(std::string_view database);
+
+}  // namespace tailrace

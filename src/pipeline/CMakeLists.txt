@@ -1,0 +1,1 @@
+tailrace_library(pipeline PUBLIC tailrace_change tailrace_log)

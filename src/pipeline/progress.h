@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/guarded.h"
+#include "change/cursor.h"
+#include "change/schema.h"
+#include "pipeline/problem.h"
+
+// What the loops tell the outside. Nothing here decides what is captured or delivered.
+namespace tailrace {
+
+enum class Activity : std::uint8_t { starting, copying, streaming, retrying, stopped, failed };
+
+enum class TablePhase : std::uint8_t { waiting, copying, current };
+
+struct TableProgress {
+    std::string name;
+    TablePhase phase = TablePhase::waiting;
+    std::uint64_t rows = 0;           // Copied and changed since its last copy began.
+    std::uint64_t expected_rows = 0;  // In that copy; an estimate until it ends.
+};
+
+struct Progress {
+    Activity activity = Activity::starting;
+    std::optional<Error> error;
+    std::map<TableId, TableProgress> tables;
+
+    // Of a source.
+    Position position;                        // Durable in the log.
+    double lag_seconds = 0;                   // From a commit to its capture.
+    std::optional<std::uint64_t> held_bytes;  // History that it keeps for our sake.
+    Problems warnings;
+
+    // Of a sink.
+    Offset offset{};          // The next entry to deliver.
+    Offset durable_offset{};  // No crash of the target takes it back before this entry.
+};
+
+using SharedProgress = Guarded<Progress>;
+
+}  // namespace tailrace

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <mutex>
+
+#include "change/frame.h"
+#include "pipeline/appender.h"
+#include "pipeline/capture_state.h"
+#include "pipeline/progress.h"
+
+namespace tailrace {
+
+// What a source writes into. It gathers changes into frames and whole transactions into entries, and keeps the state
+// that they add up to. Driven by one thread, but for append_alone(). Destroying it drops what is in no ended entry.
+class Recorder {
+public:
+    // Becomes the log's writer.
+    Recorder(Log& log, SharedProgress& progress);
+
+    // As of everything recorded, durable or not.
+    [[nodiscard]] const CaptureState& state() const { return state_; }
+
+    void begin(Transaction transaction);
+    // Starts a change of about `bytes`. The caller then gives each column of the result one cell.
+    BatchBuilder& add(const SchemaPtr& schema, Op op, std::size_t bytes) {
+        if (frame_.full()) submit(frame_, false);
+        return frame_.add(schema, op, bytes);
+    }
+    void commit(Position position);
+    // Between transactions: the source has nothing more for us before `position`.
+    void advance(Position position);
+    // Inside a transaction or between two.
+    void mark(const Mark& mark);
+
+    [[nodiscard]] bool in_transaction() const { return in_transaction_; }
+    // True if there are changes or marks for end_entry() to append, and not just a position.
+    [[nodiscard]] bool has_content() const { return entry_has_frames_ || !frame_.empty(); }
+    // Between transactions: sends what was recorded on its way to the disk.
+    void end_entry();
+    // Ends the entry and waits until it is durable.
+    void drain();
+    [[nodiscard]] bool disk_busy() const { return appender_.busy(); }
+    [[nodiscard]] Position durable_position() const;
+    // Counts the marks that may have put a table in need of a copy.
+    [[nodiscard]] std::uint64_t table_revision() const { return table_revision_; }
+
+    // For the readers of a snapshot, from any thread while nothing else is recorded: appends an entry of its own.
+    void append_alone(FrameBuilder& rows);
+    void append_alone(const Mark& mark);
+
+private:
+    void submit(FrameBuilder& frame, bool ends_entry);
+    void show(const Mark& mark);
+
+    SharedProgress& progress_;
+    Appender appender_;
+    CaptureState state_;
+    Position recovered_position_;
+    FrameBuilder frame_;
+    Timestamp time_;  // Of the last commit or snapshot row, which is the time that the log keeps.
+    bool in_transaction_ = false;
+    bool entry_has_frames_ = false;
+    bool position_moved_ = false;
+    std::uint64_t table_revision_ = 0;
+    std::mutex alone_mutex_;
+};
+
+}  // namespace tailrace

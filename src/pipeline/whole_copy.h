@@ -1,0 +1,16 @@
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "pipeline/recorder.h"
+#include "pipeline/source.h"
+
+namespace tailrace {
+
+// Reads `tables` from `snapshot` into the log on `workers` threads, each table between its CopyBegun and CopyFinished.
+// A table that meets a passing error is left unfinished, and that error is thrown once the others are done.
+void copy_tables(Snapshot& snapshot, const std::vector<SchemaPtr>& tables, Recorder& recorder, unsigned workers,
+                 SharedProgress& progress, const std::stop_token& stop);
+
+}  // namespace tailrace
