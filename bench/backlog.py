@@ -96,6 +96,8 @@ def _prepare_capture(servers: Servers, cleanup: ExitStack) -> _Run:
         # Once the slot is past the backlog, whatever reaches the target must have come from the log.
         if not sync.has_confirmed(backlog.end_lsn):
             raise RuntimeError("tailrace ended before it had confirmed the whole backlog")
+        if value(sync.target_db, "SELECT count(*) FROM markers"):
+            raise RuntimeError("tailrace delivered while only capture was being timed")
         sync.drain(backlog.marker)
         return usage, contents(sync.target_db)
 
