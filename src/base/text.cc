@@ -57,7 +57,7 @@ std::uint64_t parse_size(std::string_view text, std::string_view option) {
                                                        {"gib", 1ULL << 30U},
                                                        {"tib", 1ULL << 40U}});
     if (const auto bytes = parse_quantity(text, units, std::numeric_limits<std::int64_t>::max())) return *bytes;
-    throw Error{ErrorKind::usage, fmt::format("{} is not a size", option),
+    throw Error{ErrorKind::usage, fmt::format("{} {} is not a size", option, unless_address(text)),
                 "Give a whole number and a unit, such as 512MiB or 20GB."};
 }
 
@@ -66,7 +66,8 @@ std::chrono::seconds parse_duration(std::string_view text, std::string_view opti
         std::to_array<Unit>({{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86'400}, {"w", 604'800}});
     constexpr std::uint64_t century = 100ULL * 366 * 86'400;
     if (const auto seconds = parse_quantity(text, units, century)) return std::chrono::seconds{*seconds};
-    throw Error{ErrorKind::usage, fmt::format("{} is not a length of time up to 100 years", option),
+    throw Error{ErrorKind::usage,
+                fmt::format("{} {} is not a length of time up to 100 years", option, unless_address(text)),
                 "Give a whole number and one of s, m, h, d or w, such as 12h or 7d."};
 }
 
@@ -113,6 +114,10 @@ std::string lower_case(std::string_view text) {
         if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
     }
     return lower;
+}
+
+std::string_view unless_address(std::string_view typed) {
+    return typed.find_first_of(":@=") == std::string_view::npos ? typed : "...";
 }
 
 std::string printable(std::string_view text) {

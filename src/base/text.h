@@ -34,6 +34,9 @@ std::string counted(std::uint64_t count, std::string_view noun);
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 std::string lower_case(std::string_view text);
 
+// What was typed, to repeat in a message, unless it could be an address and so hold a password.
+std::string_view unless_address(std::string_view typed);
+
 // Control characters as \xNN, so that a name from a database cannot drive the terminal. Keeps newlines.
 std::string printable(std::string_view text);
 

@@ -25,6 +25,7 @@ Column decode_column(Decoder& in) {
     column.source_type = in.string();
     column.backfill = in.choice(Backfill::value);
     column.backfill_text = in.string();
+    column.collation = in.string();
     return column;
 }
 
@@ -71,6 +72,7 @@ std::string encode_schema(const TableSchema& schema) {
         out.string(column.source_type);
         out.number(column.backfill);
         out.string(column.backfill_text);
+        out.string(column.collation);
     }
     out.number(schema.key_kind);
     out.number(schema.key.size());

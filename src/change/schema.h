@@ -60,6 +60,7 @@ struct Column {
     std::string source_type;  // In the source's own SQL.
     Backfill backfill = Backfill::unknown;
     std::string backfill_text;  // As the source prints it.
+    std::string collation;      // In the source's SQL, where a computed column may depend on it.
 
     bool operator==(const Column&) const = default;
 };

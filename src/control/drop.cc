@@ -7,6 +7,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "control/catalog.h"
+#include "log/local_log.h"
 
 namespace tailrace {
 namespace {
@@ -29,6 +30,17 @@ void remove_checkpoint(const SinkRecord& sink, const Feed& feed, ResolveAddress 
     } catch (const Error& error) {
         report::warning(fmt::format("the checkpoint of sink {} stays at its target: {}", sink.name, error.message()),
                         "Before syncing to it again, drop the tables that this sink wrote there.");
+    }
+}
+
+std::optional<CaptureState> state_of(const DataDirectory& directory, const std::string& source) {
+    try {
+        if (!local_log_exists(directory.log(source))) return std::nullopt;
+        const std::unique_ptr<Log> log = open_local_log(directory.log(source));
+        log->open_writer();  // Recovers what a crash left past the durable mark.
+        return CaptureState::read(*log);
+    } catch (const Error&) {
+        return std::nullopt;  // Dropping is the way out of a damaged log.
     }
 }
 
@@ -74,7 +86,7 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
     // The slot goes first: as long as it may exist, the catalog must know of it.
     if (dropped_source) {
         try {
-            for (const Problem& left : dropped_source->remove(source->feed.source_identity))
+            for (const Problem& left : dropped_source->remove(source->feed.source_identity, state_of(directory, name)))
                 report::warning(left.message, left.fix());
         } catch (const Error& error) {
             throw Error{error.kind(), "nothing local was dropped: " + error.message(),

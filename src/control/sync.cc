@@ -1,5 +1,7 @@
 #include "control/sync.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <list>
 
@@ -121,6 +123,7 @@ private:
 
     SourceStatus status() {
         SourceStatus now{name_, request_.source.label, true, progress_.copy(), log_->end(), disk_bytes_};
+        if (overrun_) now.progress.warnings.push_back(*overrun_);
         for (SinkRun& run : sinks_) {
             Progress progress = run.progress.copy();
             progress.lag_seconds =
@@ -160,6 +163,22 @@ private:
         }
         log_->retain(request_.retention, retention_floor(*log_, sinks), wall_time());
         disk_bytes_ = log_->stored_bytes();
+        warn_of_overrun(sinks);
+    }
+
+    void warn_of_overrun(const std::vector<SinkRecord>& sinks) {
+        const auto slowest = std::ranges::min_element(sinks, {}, &SinkRecord::durable_offset);
+        const bool overrun =
+            slowest != sinks.end() && disk_bytes_ > request_.retention.bytes + (2 * request_.log_options.segment_bytes);
+        if (!overrun) {
+            overrun_.reset();
+        } else if (!overrun_) {
+            overrun_ = {
+                fmt::format("the log has grown past --retain-size, because sink {} still needs it", slowest->name),
+                fmt::format("Let it catch up before the disk fills, or stop and run `tailrace drop {}`.",
+                            slowest->name)};
+            report::warning(overrun_->message, overrun_->remedy);
+        }
     }
 
     const SyncRequest& request_;
@@ -173,6 +192,7 @@ private:
     std::uint64_t disk_bytes_ = 0;
     Interval housekeeping_{housekeeping_period};
     Interval record_offsets_{record_offsets_period};
+    std::optional<Problem> overrun_;
     std::string last_trouble_;
 };
 

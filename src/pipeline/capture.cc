@@ -32,8 +32,9 @@ using namespace std::chrono_literals;
 
 // A server that sends each message on its own pays for waking us each time. When we are behind anyway, we nap and let
 // messages pile up; when we are not, we wake at once.
-constexpr auto behind_threshold = 20ms;
-constexpr auto nap = 400us;
+constexpr auto behind_threshold = 10ms;
+constexpr int lag_per_nap = 8;
+constexpr auto wait_for_disk = 100us;
 constexpr auto longest_entry_delay = 100ms;
 
 constexpr auto confirm_period = 100ms;
@@ -41,6 +42,13 @@ constexpr auto idle_position_period = 1s;
 constexpr auto catalog_period = 2s;
 // A large catalog is watched less often, so that watching never takes more than this share of the time.
 constexpr int catalog_duty_divisor = 50;
+constexpr auto longest_catalog_period = 30s;
+
+// A snapshot waits for the source's running transactions, and the stream waits with it. So it waits only briefly at
+// first, and each time that it gives up, the stream gets several times as long before a more patient attempt.
+constexpr auto first_patience = 2s;
+constexpr auto longest_patience = 10min;
+constexpr int streaming_per_wait = 4;
 
 class Capture {
 public:
@@ -58,11 +66,12 @@ public:
         if (options_.once && goal.encoded.empty()) goal = session_->present();
         watch_catalog();
         while (true) {
-            if (needs_copy()) {
+            if (copy_is_due()) {
                 copy();
                 continue;
             }
-            if (state().snapshot_open) recorder_.mark(mark::SnapshotEnded{state().last_snapshot, false});
+            if (state().snapshot_open && !needs_copy())
+                recorder_.mark(mark::SnapshotEnded{state().last_snapshot, false});
             show(Activity::streaming);
             if (!stream(goal, true)) continue;
             watch_catalog();
@@ -77,6 +86,8 @@ private:
         return state().position.encoded.empty() || !state().awaiting_copy().empty();
     }
 
+    [[nodiscard]] bool copy_is_due() const { return Clock::now() >= next_copy_ && needs_copy(); }
+
     void show(Activity activity) {
         progress_.with([&](Progress& shown) { shown.activity = activity; });
     }
@@ -84,7 +95,12 @@ private:
     void watch_catalog() {
         const auto start = Clock::now();
         SourceHealth health = session_->watch_catalog();
-        catalog_.postpone(std::max<Clock::duration>(catalog_period, (Clock::now() - start) * catalog_duty_divisor));
+        catalog_.postpone(std::clamp<Clock::duration>((Clock::now() - start) * catalog_duty_divisor, catalog_period,
+                                                      longest_catalog_period));
+        if (health.held_up) {
+            if (options_.once || !state().any_in_log()) throw Error{*health.held_up};
+            health.warnings.push_back(Problem::from(health.held_up->within("not captured yet")));
+        }
         const Problems known = progress_.with([&](Progress& shown) {
             shown.held_bytes = health.held_bytes;
             return std::exchange(shown.warnings, health.warnings);
@@ -98,7 +114,17 @@ private:
         show(Activity::copying);
         std::vector<CapturedTable> wanted;
         for (const TableId table : state().awaiting_copy()) wanted.push_back(*state().find(table));
-        const std::unique_ptr<Snapshot> snapshot = session_->take_snapshot();
+        const std::unique_ptr<Snapshot> snapshot = session_->take_snapshot(patience_);
+        if (!snapshot) {
+            if (options_.once && patience_ >= options_.retry.give_up_after.value_or(longest_patience)) {
+                throw Error{ErrorKind::needs_person, "gave up waiting for a transaction at the source to end",
+                            "Commit or end the transaction named above, and run the same command again."};
+            }
+            if (state().any_in_log() && !options_.once) next_copy_ = Clock::now() + (patience_ * streaming_per_wait);
+            patience_ = std::min<Clock::duration>(patience_ * 2, longest_patience);
+            return;
+        }
+        patience_ = first_patience;
         if (state().any_in_log()) stream(snapshot->position(), false);
         recorder_.advance(snapshot->position());
 
@@ -135,21 +161,23 @@ private:
         ChangeStream::Outcome outcome{};
         while (true) {
             if (stop_.stop_requested()) throw Stopped{};
-            const bool was_dry = outcome == ChangeStream::Outcome::dry;
             outcome = changes->read();
             if (outcome == ChangeStream::Outcome::reached) break;
             const bool dry = outcome == ChangeStream::Outcome::dry;
-            const bool behind = changes->lag() > behind_threshold && !(dry && was_dry);
+            const bool behind = changes->lag() > behind_threshold;
             if (!recorder_.in_transaction()) {
-                if (catalog_.due()) watch_catalog();
+                const bool looked = catalog_.due();
+                if (looked) watch_catalog();
                 const bool revised = std::exchange(revision, recorder_.table_revision()) != recorder_.table_revision();
-                if (yield_to_copy && revised && needs_copy()) break;
+                if (yield_to_copy && (revised || looked) && copy_is_due()) break;
                 end_entry_if_due(dry && !behind);
             }
             if (confirm_.due()) confirm(*changes);
             if (!dry) continue;
-            if (behind || (recorder_.has_content() && !recorder_.in_transaction())) {
-                std::this_thread::sleep_for(nap);
+            if (behind) {
+                std::this_thread::sleep_for(std::min(changes->lag() / lag_per_nap, changes->longest_nap()));
+            } else if (recorder_.has_content() && !recorder_.in_transaction()) {
+                std::this_thread::sleep_for(wait_for_disk);
             } else {
                 changes->wait(confirm_period);
             }
@@ -190,6 +218,8 @@ private:
     const Position started_at_ = recorder_.durable_position();
     const Clock::time_point started_ = Clock::now();
     Clock::time_point last_entry_;
+    Clock::time_point next_copy_;
+    Clock::duration patience_ = first_patience;
     Interval catalog_{catalog_period};
     Interval confirm_{confirm_period};
 };

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t piece_bytes = std::size_t{32} << 20U;
+constexpr std::size_t piece_bytes = std::size_t{12} << 20U;
 // A backlog is committed in steps, so that readers see progress and a crash repeats little.
 constexpr auto longest_transaction = 1s;
 // Each mark may create or lock tables, and a server has room for only so many locks.

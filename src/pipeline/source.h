@@ -35,6 +35,8 @@ public:
     virtual void wait(Clock::duration timeout) = 0;
     // How long after its commit the source sent the last transaction, by the source's own clock.
     [[nodiscard]] virtual Clock::duration lag() const = 0;
+    // How long we can go without reading before full buffers would hold the source up.
+    [[nodiscard]] virtual Clock::duration longest_nap() const { return std::chrono::microseconds{400}; }
     // Everything before `position` is on disk, and the source may discard it.
     virtual void confirm(const Position& position) = 0;
     // Hangs up politely, so that the last confirmation arrives.
@@ -80,6 +82,7 @@ public:
 struct SourceHealth {
     std::optional<std::uint64_t> held_bytes;  // History that the source keeps for our sake.
     Problems warnings;
+    std::optional<Error> held_up;  // Why a table could not be admitted this time.
 };
 
 // A connection to the source that records into one Recorder. Driven by one thread.
@@ -90,8 +93,9 @@ public:
     virtual SourceHealth watch_catalog() = 0;
     // A position past everything committed so far, which the stream is sure to reach.
     virtual Position present() = 0;
-    // Stands after the definition of every table recorded so far.
-    virtual std::unique_ptr<Snapshot> take_snapshot() = 0;
+    // Stands after the definition of every table recorded so far. Null if one of the source's transactions kept it
+    // waiting for longer than `patience`.
+    virtual std::unique_ptr<Snapshot> take_snapshot(Clock::duration patience) = 0;
     // Records the changes of the tables that are in the log. An empty `until` is never reached.
     virtual std::unique_ptr<ChangeStream> open_stream(const Position& until) = 0;
 };
@@ -121,8 +125,8 @@ public:
     virtual std::optional<std::uint64_t> held_bytes() = 0;
     // What remove() takes away, in words.
     [[nodiscard]] virtual std::string footprint() const = 0;
-    // Removes what capture made at the source. What must stay for now is returned.
-    virtual Problems remove(const std::string& identity) = 0;
+    // Removes what capture made at the source. `state` is missing if the log is damaged. What stays is returned.
+    virtual Problems remove(const std::string& identity, const std::optional<CaptureState>& state) = 0;
 };
 
 }  // namespace tailrace

@@ -15,7 +15,7 @@ constexpr std::string_view spaces = " \t\r\n";
 
 class PatternReader {
 public:
-    explicit PatternReader(std::string_view text) : rest_(text) {}
+    explicit PatternReader(std::string_view text) : whole_(text), rest_(text) {}
 
     bool take(char wanted) {
         skip_spaces();
@@ -46,8 +46,9 @@ public:
         return rest_;
     }
 
-    [[noreturn]] static void fail(std::string_view why) {
-        throw Error{ErrorKind::usage, fmt::format("the list of tables cannot be read: {}", why),
+    [[noreturn]] void fail(std::string_view why) const {
+        throw Error{ErrorKind::usage,
+                    fmt::format("the list of tables {} cannot be read: {}", unless_address(whole_), why),
                     R"(Write names as in SQL, with commas between them: orders,sales.*,"Odd Name".)"};
     }
 
@@ -67,6 +68,7 @@ private:
         }
     }
 
+    std::string_view whole_;
     std::string_view rest_;
 };
 
@@ -95,8 +97,8 @@ std::vector<TablePattern> TablePattern::parse_list(std::string_view text) {
         pattern.text_ = start.substr(0, start.size() - reader.rest().size());
         pattern.text_.erase(pattern.text_.find_last_not_of(spaces) + 1);
     } while (reader.take(','));
-    if (reader.take('.')) PatternReader::fail("a name has more than a schema and a table");
-    if (!reader.rest().empty()) PatternReader::fail("a comma is missing");
+    if (reader.take('.')) reader.fail("a name has more than a schema and a table");
+    if (!reader.rest().empty()) reader.fail("a comma is missing");
     return patterns;
 }
 

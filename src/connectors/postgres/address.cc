@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 #include <libpq-fe.h>
 
-#include <cstdlib>
+#include <array>
 #include <map>
 #include <memory>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -28,6 +29,15 @@ Options to_options(PQconninfoOption* list) {
         if (option->val != nullptr && *option->val != '\0') options[option->keyword] = option->val;
     }
     return options;
+}
+
+// Only starting a connection reads the service file and the environment. An impossible sslmode ends it just after that.
+Options with_defaults(const std::string& text) {
+    const std::array<const char*, 3> keys{"dbname", "sslmode", nullptr};
+    const std::array<const char*, 3> values{text.c_str(), "none of them", nullptr};
+    const std::unique_ptr<PGconn, decltype(&PQfinish)> unconnected{PQconnectStartParams(keys.data(), values.data(), 1),
+                                                                   &PQfinish};
+    return to_options(PQconninfo(unconnected.get()));
 }
 
 // A password with a bare @ or / still parses, with its end taken for the host or database, which messages do name.
@@ -55,14 +65,10 @@ Address::Address(std::string text) : text_(std::move(text)) {
     if (parsed == nullptr) malformed("it has bad syntax or an unknown option");
     Options options = to_options(parsed);
     if (options["port"].find_first_not_of("0123456789,") != std::string::npos) malformed("its port is not a number");
-    std::erase_if(options, [](const auto& option) { return option.second.empty(); });
-
-    if (options.contains("service")) {
-        database_ = options.contains("dbname") ? options["dbname"] : options["service"];
-        label_ = fmt::format("postgres:///{}?service={}", options["dbname"], options["service"]);
-        return;
+    for (const char* shown : {"host", "hostaddr", "user", "dbname", "service"}) {
+        if (lower_case(options[shown]).contains("password=")) malformed("its password is not set off from the rest");
     }
-    options.merge(to_options(PQconndefaults()));
+    options = with_defaults(text_);
     database_ = options.contains("dbname") ? options["dbname"] : options["user"];
     const std::string host = options.contains("host") ? options["host"] : options["hostaddr"];
     label_ = fmt::format("postgres://{}:{}/{}", host, options["port"], database_);

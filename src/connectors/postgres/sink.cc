@@ -89,7 +89,11 @@ public:
         defining([&] { tables_.publish_staged(); });
     }
     void add_columns(const SchemaPtr& schema, std::size_t count) override {
-        defining([&] { tables_.add_columns(schema, count); });
+        // This one may fall inside a source transaction, whose other tables' checks must wait for its end.
+        explaining([&] {
+            if (tables_.has_deferrable(schema->id)) applier_.check_deferred();
+            tables_.add_columns(schema, count);
+        });
     }
     void invalidate(TableId table) override {
         explaining([&] { tables_.invalidate(table); });

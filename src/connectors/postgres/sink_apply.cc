@@ -25,6 +25,8 @@ namespace {
 constexpr std::size_t most_applied_singly = 8;
 // COPY costs two round trips, where a statement is sent ahead.
 constexpr std::size_t fewest_for_copy = 200;
+// The server works on one statement while we encode the next, and its arrays stay in the cache.
+constexpr std::size_t rows_per_statement = 500;
 constexpr std::size_t copy_chunk_bytes = std::size_t{128} << 10U;
 constexpr std::string_view binary_copy_header{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};
 
@@ -45,6 +47,13 @@ std::span<const Change> take_run(std::span<const Change>& changes, Together toge
     const auto run = changes.first(length);
     changes = changes.subspan(length);
     return run;
+}
+
+template <typename T, typename Send>
+void in_statements(const std::vector<T>& items, Send send) {
+    for (std::size_t first = 0; first < items.size(); first += rows_per_statement) {
+        send(std::span{items}.subspan(first, std::min(rows_per_statement, items.size() - first)));
+    }
 }
 
 bool are_truncates(const Change& first, const Change& next) {
@@ -115,8 +124,10 @@ void Applier::apply_merged(std::span<const Change> changes) {
         return;
     }
     if (effect.truncated) connection_.send("DELETE FROM " + to.table.only());
-    if (!effect.deletes.empty()) send(to, delete_rows(to, effect.deletes));
-    for (const std::vector<RowUpdate>& updates : group_by_shape(to, effect.updates)) send(to, update_rows(to, updates));
+    in_statements(effect.deletes, [&](std::span<const Row> rows) { send(to, delete_rows(to, rows)); });
+    for (const std::vector<RowUpdate>& updates : group_by_shape(to, effect.updates)) {
+        in_statements(updates, [&](std::span<const RowUpdate> some) { send(to, update_rows(to, some)); });
+    }
     insert(to, effect.inserts);
 }
 
@@ -267,6 +278,10 @@ void Applier::update_one(const Destination& to, const Change& change) {
     // Deleting the row would set off the target's triggers and cascades.
     const bool replace = may_set_identity && !to.table.has_triggers && !to.table.has_children;
     send(to, replace ? replace_row(to, update) : update_rows(to, {&update, 1}), &change);
+    if (!update.key_changed || !to.table.updated_by_parents) return;
+    // The target's cascade may have moved the row already, without the rest of the change.
+    const RowUpdate in_place{update.row, update.row};
+    send(to, update_rows(to, {&in_place, 1}), &change);
 }
 
 // DELETE, because TRUNCATE would show an empty table to readers with older snapshots. One statement, so that foreign

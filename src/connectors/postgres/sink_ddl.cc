@@ -22,7 +22,10 @@ std::string create_type(const TypeDefinition& type) {
 
 std::string create_table(const TableName& name, const TableSchema& schema) {
     std::map<ColumnId, std::string> in_order;
-    for (const Column& column : schema.columns) in_order[column.id] = quote(column.name) + " " + column.source_type;
+    for (const Column& column : schema.columns) {
+        in_order[column.id] = fmt::format("{} {}{}{}", quote(column.name), column.source_type,
+                                          column.collation.empty() ? "" : " COLLATE ", column.collation);
+    }
     for (const ComputedColumn& column : schema.computed) {
         in_order[column.id] = fmt::format("{} {} GENERATED ALWAYS AS ({}) STORED", quote(column.name),
                                           column.source_type, column.expression);
@@ -103,10 +106,10 @@ Problems Definer::check_definable(const TableSchema& schema, const std::optional
     return problems;
 }
 
-void Definer::run(const std::string& sql) {
+void Definer::run(std::string_view schema, const std::string& sql) {
     const std::string remedy =
         "Have the owner, or a superuser, run that at the target; then run the same command again.";
-    if (policy_ == SchemaPolicy::none && !sql.contains(quote(bookkeeping_schema))) {
+    if (policy_ == SchemaPolicy::none && schema != bookkeeping_schema) {
         throw Error{ErrorKind::needs_person, "--schema none changes no definition, but the target needs " + sql,
                     remedy};
     }
@@ -121,7 +124,7 @@ void Definer::run(const std::string& sql) {
 // IF NOT EXISTS would need the privilege even where there is nothing to do.
 void Definer::make_schema(const std::string& schema) {
     if (connection_.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty())
-        run("CREATE SCHEMA " + quote(schema) + ";");
+        run(schema, "CREATE SCHEMA " + quote(schema) + ";");
 }
 
 void Definer::make_types(const TableSchema& schema) {
@@ -137,17 +140,17 @@ void Definer::make_types(const TableSchema& schema) {
                         "Create it at the target as it is at the source."};
         }
         make_schema(type.schema);
-        run(create_type(type));
+        run(type.schema, create_type(type));
     }
 }
 
 void Definer::make_table(const TableName& name, const TableSchema& schema) {
     make_schema(name.schema);
-    run(create_table(name, schema));
+    run(name.schema, create_table(name, schema));
 }
 
 void Definer::make_key(const TargetTable& table, const TableSchema& schema) {
-    if (!has_key_index(table, schema)) run(create_key(table, schema));
+    if (!has_key_index(table, schema)) run(table.name.schema, create_key(table, schema));
 }
 
 // A constant default fills old rows without a rewrite, and they keep the value when the default is dropped.
@@ -159,10 +162,11 @@ void Definer::add_column(const TargetTable& table, const Column& column) {
         connection_.execute(fmt::format("UPDATE {0} SET {1} = {2} WHERE {1}::text IS DISTINCT FROM ({2}::{3})::text",
                                         table.only(), name, value, found->type_name));
     } else if (column.backfill == Backfill::value) {
-        run(fmt::format("ALTER TABLE {0} ADD {1} {2} DEFAULT {3}; ALTER TABLE {0} ALTER {1} DROP DEFAULT;",
+        run(table.name.schema,
+            fmt::format("ALTER TABLE {0} ADD {1} {2} DEFAULT {3}; ALTER TABLE {0} ALTER {1} DROP DEFAULT;",
                         quote(table.name), name, column.source_type, value));
     } else {
-        run(fmt::format("ALTER TABLE {} ADD {} {};", quote(table.name), name, column.source_type));
+        run(table.name.schema, fmt::format("ALTER TABLE {} ADD {} {};", quote(table.name), name, column.source_type));
     }
 }
 

@@ -31,7 +31,7 @@ public:
 private:
     // Nothing if the target lacks the type.
     std::optional<Problems> compare_type(const TypeDefinition& type);
-    void run(const std::string& sql);
+    void run(std::string_view schema, const std::string& sql);
 
     Connection& connection_;
     SchemaPolicy policy_;

@@ -124,6 +124,18 @@ Problems check_fit(const TargetTable& table, const TableSchema& schema, std::str
             {fmt::format("row-level security on target table {} would hide rows from tailrace", name),
              "As a superuser, run at the target:", fmt::format("ALTER ROLE {} BYPASSRLS;", quote(role))});
     }
+    if (table.unlogged) {
+        problems.push_back(
+            {fmt::format("target table {} is unlogged, so a crash would take its rows and leave the checkpoint", name),
+             "Run SET LOGGED on it, or on each of its partitions."});
+    }
+    if (table.updated_by_parents && schema.key_kind != KeyKind::strict) {
+        problems.push_back(
+            {fmt::format("a foreign key of target table {} rewrites its rows, and without a key they could not be "
+                         "found again",
+                         name),
+             fmt::format("Drop that foreign key, or let role {} set session_replication_role.", quote(role))});
+    }
     check_columns(table, schema, problems);
     if (table.has_triggers || table.follows_parents) {
         problems.push_back(

@@ -18,12 +18,13 @@ CREATE TABLE tailrace.checkpoints (
   epoch text NOT NULL, next_offset bigint NOT NULL, position text NOT NULL);
 CREATE TABLE tailrace.tables (
   schema_name text, table_name text, log_id text NOT NULL, table_id bigint NOT NULL,
-  state text NOT NULL, has_stage boolean NOT NULL, copied_rows bigint, PRIMARY KEY (schema_name, table_name));
+  state text NOT NULL, has_stage boolean NOT NULL, copied_rows bigint, created boolean NOT NULL,
+  PRIMARY KEY (schema_name, table_name));
 COMMENT ON TABLE tailrace.checkpoints IS 'How far each tailrace log has been applied. Committed with the rows.';
 COMMENT ON TABLE tailrace.tables IS 'The tables that tailrace writes to.')";
 
 constexpr std::string_view claims_query =
-    "SELECT schema_name, table_name, table_id, state, has_stage, copied_rows, log_id, source, format "
+    "SELECT schema_name, table_name, table_id, state, has_stage, copied_rows, log_id, source, created, format "
     "FROM tailrace.tables LEFT JOIN tailrace.checkpoints USING (log_id)";
 
 std::string hex(Epoch epoch) { return fmt::format("{:016x}", std::to_underlying(epoch)); }
@@ -42,6 +43,7 @@ Claim read_claim(Fields row) {
     if (const auto rows = row.nullable()) claim.copied_rows = parse_number<std::uint64_t>(*rows);
     claim.log = {row.text()};
     claim.source_identity = row.text();
+    claim.created = row.flag();
     expect_format(row.number<int>());
     check(state != state_names.end(), "tailrace.tables holds an unknown state");
     claim.state = static_cast<Claim::State>(state - state_names.begin());
@@ -123,12 +125,14 @@ std::optional<Claim> Ledger::claim_on(const TableName& name) {
 
 void Ledger::store(const Claim& claim) {
     connection_.query(
-        "INSERT INTO tailrace.tables AS t VALUES ($1, $2, $3, $4, $5, $6, nullif($7, '')::bigint) "
-        "ON CONFLICT (schema_name, table_name) DO UPDATE SET (log_id, table_id, state, has_stage, copied_rows) = "
-        "(excluded.log_id, excluded.table_id, excluded.state, excluded.has_stage, excluded.copied_rows)",
+        "INSERT INTO tailrace.tables AS t VALUES ($1, $2, $3, $4, $5, $6, nullif($7, '')::bigint, $8) "
+        "ON CONFLICT (schema_name, table_name) DO UPDATE SET (log_id, table_id, state, has_stage, copied_rows, "
+        "created) = "
+        "(excluded.log_id, excluded.table_id, excluded.state, excluded.has_stage, excluded.copied_rows, "
+        "excluded.created)",
         {claim.name.schema, claim.name.table, claim.log.hex, std::to_string(std::to_underlying(claim.table)),
          std::string(state_names[std::to_underlying(claim.state)]), claim.has_stage ? "t" : "f",
-         claim.copied_rows ? std::to_string(*claim.copied_rows) : ""});
+         claim.copied_rows ? std::to_string(*claim.copied_rows) : "", claim.created ? "t" : "f"});
 }
 
 void Ledger::count_copied(const TableName& name, std::size_t rows) {

@@ -24,6 +24,7 @@ struct Claim {
     std::optional<std::uint64_t> copied_rows;  // While the table holds nothing but an unfinished copy.
     LogId log;
     std::string source_identity;
+    bool created = false;  // By us.
 };
 
 // The checkpoint and the claims in the target's bookkeeping schema. All of it changes in the caller's transaction.

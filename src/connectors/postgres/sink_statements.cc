@@ -95,10 +95,10 @@ std::string match_key(const Destination& to, Input& input, std::size_t rows, Row
     std::string match;
     for (const std::uint32_t index : to.schema->key) {
         const TargetColumn& column = to.columns[index];
-        const std::string value = input.add(index, row_at);
+        const std::string value = input.add(index, row_at) + column.compare_as;
         const bool force_probe = rows > 1 && column.leads_index && !column.is_array;
         append_item(match,
-                    fmt::format("t.{} {} {}", quote(column.name), column.equals,
+                    fmt::format("t.{}{} {} {}", quote(column.name), column.compare_as, column.equals,
                                 force_probe ? "ANY(ARRAY[" + value + "])" : value),
                     " AND ");
     }
@@ -163,8 +163,8 @@ Statement delete_copies(const Destination& to, std::span<const Row> rows, std::s
     return input.finish(fmt::format(
         "DELETE FROM {0} WHERE {1} (WITH u AS (SELECT * FROM {2}), "
         "wanted AS (SELECT {3} AS image, count(*) AS copies FROM u GROUP BY 1) "
-        "SELECT {6} FROM (SELECT t.tableoid, t.ctid, copies, row_number() OVER (PARTITION BY image) AS copy "
-        "FROM {0} t JOIN wanted ON {4} = image WHERE {5}) found WHERE copy <= copies){7}",
+        "SELECT {6} FROM (SELECT t.tableoid, t.ctid, w.copies, row_number() OVER (PARTITION BY w.image) AS copy "
+        "FROM {0} t JOIN wanted w ON {4} = w.image WHERE {5}) found WHERE copy <= copies){7}",
         to.table.only(), to.table.kind == 'p' ? "(tableoid, ctid) IN" : "ctid = ANY(ARRAY", input.relation(),
         images.wanted, images.stored, quick, to.table.kind == 'p' ? "tableoid, ctid" : "ctid",
         to.table.kind == 'p' ? "" : ")"));

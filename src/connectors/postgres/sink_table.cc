@@ -15,17 +15,20 @@ constexpr const char* table_query = R"(
 SELECT c.oid, c.relkind, pg_has_role(c.relowner, 'USAGE'),
        has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT')
          AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE'),
-       row_security_active(c.oid), EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary), t.*
+       row_security_active(c.oid), EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary),
+       EXISTS (SELECT FROM pg_class WHERE oid = ANY(tree.oids) AND relpersistence <> 'p'), t.*
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+LATERAL (SELECT ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid AS oids) tree,
 LATERAL (
   SELECT bool_or(tgdeferrable), bool_or(fires AND NOT tgisinternal),
          bool_or(fires AND conrelid = tgrelid), bool_or(fires AND confrelid = tgrelid),
          bool_or(fires AND conrelid = tgrelid AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))),
+         bool_or(fires AND conrelid = tgrelid AND (confdeltype IN ('n', 'd') OR confupdtype IN ('c', 'n', 'd'))),
          bool_or(confrelid = tgrelid)
   FROM pg_trigger LEFT JOIN pg_constraint k ON k.oid = tgconstraint AND k.contype = 'f',
   LATERAL (SELECT tgenabled = 'A' OR tgenabled = CASE current_setting('session_replication_role')
                                                  WHEN 'replica' THEN 'R' ELSE 'O' END::"char" AS fires) f
-  WHERE tgrelid = ANY(ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid)) t
+  WHERE tgrelid = ANY(tree.oids)) t
 WHERE n.nspname = $1 AND c.relname = $2)";
 
 constexpr const char* columns_query = R"(
@@ -55,9 +58,9 @@ std::optional<TargetTable> inspect(Connection& connection, const TableName& name
     if (found.empty()) return std::nullopt;
     Fields fields = found.first();
     TargetTable table{.oid = fields.number<Oid>(), .name = name, .kind = fields.letter()};
-    for (bool* flag :
-         {&table.owned, &table.writable, &table.row_security, &table.has_primary_key, &table.has_deferrable,
-          &table.has_triggers, &table.has_parents, &table.has_children, &table.follows_parents, &table.referenced}) {
+    for (bool* flag : {&table.owned, &table.writable, &table.row_security, &table.has_primary_key, &table.unlogged,
+                       &table.has_deferrable, &table.has_triggers, &table.has_parents, &table.has_children,
+                       &table.follows_parents, &table.updated_by_parents, &table.referenced}) {
         *flag = fields.flag();
     }
     std::set<Oid> types;
@@ -73,8 +76,13 @@ std::optional<TargetTable> inspect(Connection& connection, const TableName& name
     }
     const TypeCatalog catalog{connection, types};
     for (TargetColumn& column : table.columns) {
-        column.base_type = catalog.base_of(column.base_type, -1).oid;
+        const Oid declared = std::exchange(column.base_type, catalog.base_of(column.base_type, -1).oid);
         column.is_enum = catalog.is_enum(column.base_type);
+        if (column.is_enum && declared != column.base_type) {
+            column.compare_as =
+                "::" +
+                connection.query("SELECT format_type($1, NULL)", {std::to_string(column.base_type)}).first().text();
+        }
         column.equals = "=";
         if (column.base_type < first_user_oid) continue;
         const Result own = connection.query(operator_query, {std::to_string(column.base_type)});

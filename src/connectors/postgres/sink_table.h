@@ -17,7 +17,8 @@ struct TargetColumn {
     Oid base_type = 0;  // With domains unwrapped.
     bool is_enum = false;
     bool is_array = false;
-    std::string equals;  // Its type's operator, qualified.
+    std::string equals;      // Its type's operator, qualified.
+    std::string compare_as;  // A cast for both sides, since a domain over an enum has no operator.
     bool generated = false;
     bool identity_always = false;
     bool required = false;  // NOT NULL, with no default.
@@ -32,13 +33,15 @@ struct TargetTable {
     bool writable = false;
     bool row_security = false;
     bool has_primary_key = false;
+    bool unlogged = false;  // It, or a partition.
     bool has_deferrable = false;
     // These describe what is in force for our session, so the replica role turns most of them off.
     bool has_triggers = false;
-    bool has_parents = false;      // It has foreign keys.
-    bool has_children = false;     // Foreign keys refer to it.
-    bool follows_parents = false;  // One of its foreign keys cascades, or sets its columns.
-    bool referenced = false;       // In force or not, which is enough to rule out TRUNCATE.
+    bool has_parents = false;         // It has foreign keys.
+    bool has_children = false;        // Foreign keys refer to it.
+    bool follows_parents = false;     // One of its foreign keys cascades, or sets its columns.
+    bool updated_by_parents = false;  // One such action updates its rows.
+    bool referenced = false;          // In force or not, which is enough to rule out TRUNCATE.
     std::vector<TargetColumn> columns;
 
     [[nodiscard]] const TargetColumn* find(std::string_view column) const;

@@ -86,7 +86,14 @@ void SinkTables::begin_copy(const SchemaPtr& schema) {
     if (table) throw_first(definer_.check_definable(*schema, existing(schema->name)));
 
     Claim ours{schema->name, schema->id, Claim::State::copying, table && table->has_parents, 0, feed_.log};
-    if (ours.has_stage) definer_.make_table(Ledger::stage_of(ours), *schema);
+    ours.created = !table || (claim && claim->log == feed_.log && claim->created);
+    if (table && ours.has_stage) {
+        // With the target's types, so that rows arrive through it just as they would directly.
+        TableSchema shape = *schema;
+        const TargetTable real = existing(schema->name);
+        for (Column& column : shape.columns) column.source_type = real.find(column.name)->type_name;
+        definer_.make_table(Ledger::stage_of(ours), shape);
+    }
     store(ours);
 }
 
@@ -178,6 +185,11 @@ void SinkTables::release(TableId table) {
     const auto found = claims_.find(table);
     if (found == claims_.end()) return;
     drop_stage(found->second);
+    // Part of a first copy is of no use to anyone, and would be in the way of the next.
+    if (const auto unfinished = found->second.copied_rows ? inspect(connection_, found->second.name) : std::nullopt) {
+        empty(*unfinished, found->second);
+        if (found->second.created) connection_.execute("DROP TABLE " + quote(unfinished->name));
+    }
     ledger_.release(found->second.name);
     destinations_.erase(table);
     claims_.erase(found);

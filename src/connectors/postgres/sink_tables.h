@@ -21,6 +21,8 @@ public:
     // Valid until the table's schema or state changes.
     const Destination& destination(const SchemaPtr& schema);
 
+    [[nodiscard]] bool has_deferrable(TableId table) { return existing(claims_.at(table).name).has_deferrable; }
+
     void begin_copy(const SchemaPtr& schema);
     void finish_copy(const SchemaPtr& schema);
     void publish_staged();

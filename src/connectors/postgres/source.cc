@@ -12,12 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// These grow across sessions.
-struct Patience {
-    Clock::duration for_transactions = 30s;
-    Clock::duration for_silence = 60s;
-};
-
 // Our own commits must not wait for a standby, and our reads of the catalog must not wait for long.
 constexpr const char* control_settings = "SET synchronous_commit = local; SET lock_timeout = '10s'";
 
@@ -29,7 +23,7 @@ Server identify_server(const Address& address, const SourceOptions& options, con
 
 class Session final : public SourceSession {
 public:
-    Session(const Address& address, const SourceOptions& options, Patience& patience, Recorder& recorder,
+    Session(const Address& address, const SourceOptions& options, Clock::duration& patience, Recorder& recorder,
             const std::stop_token& stop)
         : address_(address),
           options_(options),
@@ -47,7 +41,7 @@ public:
     }
 
     SourceHealth watch_catalog() override {
-        SourceHealth health{.warnings = tables_.watch()};
+        SourceHealth health = tables_.watch();
         if (const auto slot = read_slot(control_, slot_)) health.held_bytes = slot->held_bytes;
         if (auto warning = check_synchronous_standbys(control_)) health.warnings.push_back(*std::move(warning));
         return health;
@@ -62,8 +56,14 @@ public:
 
     // The lasting slot is cloned from the first snapshot's, once the log holds its position. So a slot beside a log
     // with no position is always someone else's, and a failed start leaves none behind.
-    std::unique_ptr<Snapshot> take_snapshot() override {
-        auto exported = std::make_unique<ExportedSnapshot>(address_, control_, patience_.for_transactions, stop_);
+    std::unique_ptr<Snapshot> take_snapshot(Clock::duration patience) override {
+        std::unique_ptr<ExportedSnapshot> exported;
+        try {
+            exported = std::make_unique<ExportedSnapshot>(address_, control_, patience, stop_);
+        } catch (const Error& error) {
+            if (error.code() != sqlstate::lock_not_available) throw;
+            return nullptr;
+        }
         Position position = WalPosition::after_copy(exported->lsn(), server_.timeline).encode();
         if (!checked_slot()) {
             recorder_.advance(position);
@@ -75,7 +75,7 @@ public:
 
     std::unique_ptr<ChangeStream> open_stream(const Position& until) override {
         const StreamOptions options{options_.name, checked_slot().value_or(Slot{}).confirmed,
-                                    WalPosition::decode(until).lsn, control_.version(), &patience_.for_silence};
+                                    WalPosition::decode(until).lsn, control_.version(), &patience_};
         auto stream = postgres::open_stream(address_, options, tables_, recorder_, stop_);
         checked_slot();  // Only now can no one else move it.
         return stream;
@@ -92,7 +92,7 @@ private:
 
     const Address& address_;
     const SourceOptions& options_;
-    Patience& patience_;
+    Clock::duration& patience_;
     Recorder& recorder_;
     const std::stop_token stop_;
     const std::string slot_;
@@ -133,13 +133,16 @@ public:
         return fmt::format("replication slot and publication {} at {}", slot_, address_.label());
     }
 
-    Problems remove(const std::string& identity) override {
+    Problems remove(const std::string& identity, const std::optional<CaptureState>& state) override {
         Connection control{address_, {}};
         control.execute(control_settings);
         if (!identity.empty() && identify_server(address_, options_, {}).identity != identity) {
             return {{fmt::format("{} is no longer the database that was captured, so nothing was removed there",
                                  address_.label()),
                      fmt::format("If the old one still runs, drop slot and publication {} in it.", slot_)}};
+        }
+        if (state && state->position.encoded.empty() && read_slot(control, slot_)) {
+            return {{fmt::format("slot and publication {} belong to another data directory, and stay", slot_)}};
         }
         drop_slot(control);
         Problems left;
@@ -207,7 +210,7 @@ private:
     const Address address_;
     const SourceOptions options_;
     const std::string slot_;
-    Patience patience_;
+    Clock::duration patience_ = 60s;  // With a silent stream. It grows across sessions.
 };
 
 }  // namespace

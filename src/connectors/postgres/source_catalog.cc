@@ -45,9 +45,10 @@ ORDER BY tree.root, depth, c.oid)";
 
 constexpr const char* attributes_query = R"(
 SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.attgenerated,
-       CASE WHEN a.attgenerated <> '' THEN
+       CASE WHEN a.attgenerated = 'v' OR a.attgenerated = 's' AND current_setting('server_version_num')::int < 180000 THEN
          (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum) END,
-       CASE WHEN a.atthasmissing THEN array_to_string(a.attmissingval, '') END, a.xmin
+       CASE WHEN a.atthasmissing THEN array_to_string(a.attmissingval, '') END, a.xmin,
+       CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation END
 FROM unnest($1::oid[]) relation JOIN pg_attribute a ON a.attrelid = relation
 WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY 1, 2)";
 
@@ -127,7 +128,7 @@ std::string read_tables(Connection& connection, const std::vector<Oid>& roots, C
     for (Fields row : connection.query(attributes_query, {all})) {
         std::vector<Attribute>& attributes = relations.at(row.number<Oid>())->attributes;
         attributes.push_back({row.number<std::uint32_t>(), row.text(), row.number<Oid>(), row.number<int>(), row.text(),
-                              row.letter(), row.text(), row.nullable(), row.number<std::uint32_t>()});
+                              row.letter(), row.text(), row.nullable(), row.number<std::uint32_t>(), row.text()});
         types.insert(attributes.back().type);
     }
     for (Fields row : connection.query(keys_query, {all})) {

@@ -20,10 +20,11 @@ struct Attribute {
     Oid type = 0;
     int modifier = -1;
     std::string type_name;
-    char generated = '\0';  // 's' stored, 'v' virtual.
-    std::string expression;
+    char generated = '\0';                     // 's' stored, 'v' virtual.
+    std::string expression;                    // If the stream does not carry the column.
     std::optional<std::string> missing_value;  // What rows older than the column read.
     std::uint32_t version = 0;
+    std::string collation;  // Unless it is the database's.
 };
 
 struct Relation {

@@ -20,6 +20,9 @@ namespace {
 
 constexpr std::uint64_t note_format = 1;
 
+// SET LOGGED gives a table a new file, and nothing keeps a partition that no publication names from being unlogged.
+constexpr const char* may_have_been_unlogged = "a partition may have been unlogged for a while";
+
 struct RelationNote {
     Oid parent = 0;
     std::uint32_t link_version = 0;
@@ -143,6 +146,8 @@ private:
                 stop_if("had a partition detached or dropped");
             } else if (found->second.file != old.file && found->second.attribute_versions != old.attribute_versions) {
                 drift_.stale = "it was rewritten";
+            } else if (found->second.file != old.file && old.membership == 0) {
+                drift_.stale = may_have_been_unlogged;
             }
         }
         for (const Relation& relation : table_.relations) {
@@ -150,6 +155,7 @@ private:
             if (!relation.born_as_partition) stop_if(fmt::format("had partition {} attached", relation.name.display()));
             if (membership_of(relation, table_, schema_) == Membership::required)
                 drift_.stale = "it has a new partition";
+            if (relation.holds_rows() && relation.file != relation.oid) drift_.stale = may_have_been_unlogged;
             has_new_partition_ = true;
         }
     }
@@ -162,9 +168,11 @@ private:
             if (member != publication_.members.end() && member->second.filtered) {
                 stop_if(fmt::format("was given a row filter or a column list in publication {}", publication_.name));
             }
-            if (old == before_.relations.end() || old->second.membership == 0) continue;
+            if (old == before_.relations.end()) continue;
             if (membership_of(relation, table_, schema_) != Membership::required) continue;
             if (member == publication_.members.end()) {
+                // A table that needs a copy anyway is simply published again.
+                if (known_.needs_copy) continue;
                 stop_if(fmt::format("was taken out of publication {}, so its changes are not sent", publication_.name));
             } else if (member->second.membership != old->second.membership) {
                 drift_.stale = "it was out of its publication for a while";
@@ -217,8 +225,7 @@ Drift compare(const CapturedTable& known, const SourceTable& table, const Catalo
     const auto lacking = leaves_without_identity(table, catalog);
     if (!known.schema->inserts_only && !lacking.empty()) {
         const Relation& leaf = *lacking.front();
-        return {.stop = fmt::format("has no usable key or replica identity {}, and while that is published, the "
-                                    "application's updates and deletes of it may fail",
+        return {.stop = fmt::format("has no usable key or replica identity {}",
                                     &leaf == &table.root() ? "any more" : "on partition " + leaf.name.display()),
                 .stop_remedy = identity_fix(table, leaf, catalog).value_or("")};
     }

@@ -29,6 +29,8 @@ ReplicationLink::ReplicationLink(const Address& address, const std::stop_token& 
     // libpq reads no more at a time than its buffer holds, and keeps the buffer as large as the largest row so far.
     connection_.execute("SET wal_sender_timeout = '60s'; SELECT repeat(' ', 250000)");
     if (connection_.execute(start_command).status() != PGRES_COPY_BOTH) connection_.throw_lost();
+    const std::string_view host = PQhostaddr(connection_.raw());
+    loopback_ = host.starts_with("127.") || host == "::1";
     heartbeat_ = std::jthread{[this](const std::stop_token& ended) { keep_alive(ended); }};
 }
 

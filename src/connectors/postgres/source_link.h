@@ -22,6 +22,8 @@ public:
     std::optional<std::string_view> receive();
     void wait(Clock::duration timeout) const;
 
+    [[nodiscard]] bool is_loopback() const { return loopback_; }
+
     // Goes out with the next status.
     void confirm(Lsn lsn) { confirmed_ = lsn; }
     void send_status(bool ask_for_reply = false);
@@ -31,6 +33,7 @@ public:
 private:
     void keep_alive(const std::stop_token& stop);
 
+    bool loopback_ = false;
     std::atomic<Lsn> confirmed_{};
     std::mutex mutex_;  // Guards the members below, and is never held across a wait.
     Connection connection_;

@@ -20,6 +20,23 @@ bool is_selected(const ListedRelation& relation, const TableFilter& filter) {
            (!relation.belongs_to_a_tool || filter.names_outright(relation.name, default_schema));
 }
 
+void unpublish_if_unsafe(const Catalog& catalog, const SourceTable& table, Review& result) {
+    const auto published = [&](const Relation* relation) { return catalog.changes.members.contains(relation->oid); };
+    const std::vector<const Relation*> lacking = leaves_without_identity(table, catalog);
+    if (lacking.empty() || (!published(&table.root()) && std::ranges::none_of(lacking, published))) return;
+    std::string names;
+    for (const Relation& relation : table.relations) {
+        if (published(&relation)) append_item(names, "ONLY " + quote(relation.name));
+    }
+    const std::string sql = fmt::format("ALTER PUBLICATION {} DROP TABLE {};", quote(catalog.changes.name), names);
+    if (catalog.changes.owned) {
+        result.unsafe[table.id()] = sql;
+        return;
+    }
+    result.stops.back().message +=
+        ", and the application's updates and deletes of it may fail until the owner runs " + sql;
+}
+
 // Returns the table's schema, unless it stops capture.
 SchemaPtr follow(const Catalog& catalog, const CapturedTable& known, Review& result) {
     const TableName& name = known.schema->name;
@@ -28,6 +45,8 @@ SchemaPtr follow(const Catalog& catalog, const CapturedTable& known, Review& res
     if (found != catalog.tables.end()) drift = compare(known, found->second, catalog);
     if (!drift.stop.empty()) {
         result.stops.push_back(Problem::from(unfollowed_change(name, drift.stop, drift.stop_remedy)));
+        if (found != catalog.tables.end() && !known.schema->inserts_only)
+            unpublish_if_unsafe(catalog, found->second, result);
         return nullptr;
     }
     if (!drift.stale.empty()) result.drift.emplace_back(mark::TableStale{known.schema->id, drift.stale});
@@ -61,6 +80,13 @@ private:
         const TableId id = known.schema->id;
         if (!options_.tables.selects(known.schema->name, default_schema)) {
             result_.removals.push_back(id);
+            result_.warnings.push_back(
+                {fmt::format("table {} is no longer selected, so it leaves the publication and its copies "
+                             "stay as they are",
+                             known.schema->name.display()),
+                 "To follow it again later, drop it at each target first.",
+                 {},
+                 Problem::Severity::warning});
             return;
         }
         if (!known.in_log) {
@@ -76,6 +102,12 @@ private:
         const SourceTable& table = catalog_.tables.at(id);
         if (known.needs_copy) {
             if (auto obstacle = obstacle_to_copy(table, catalog_)) result_.stops.push_back(*std::move(obstacle));
+        }
+        if (!publications_.may_include(table, *schema)) {
+            result_.stops.push_back(
+                {fmt::format("table {} is not wholly in the publication, and role {} may not add to it",
+                             schema->name.display(), quote(catalog_.role)),
+                 "Have the owner run:", join(publications_.additions_for(table, *schema), " ")});
         }
         publications_.include(table, *schema);
         result_.tables.push_back(schema);

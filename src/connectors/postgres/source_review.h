@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Review {
     Problems stops;     // Of tables in the log. Capture cannot go on.
     Problems refusals;  // Of other tables, which are left out.
     Problems warnings;
+    // Tables that have lost their identity, with what unpublishes them so that the application's statements work again.
+    std::map<TableId, std::string> unsafe;
     std::vector<Mark> drift;              // What has happened to tables in the log.
     std::vector<TableId> removals;        // Tables that are no longer selected.
     std::vector<std::string> statements;  // What to run at the source, in order.

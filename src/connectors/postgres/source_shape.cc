@@ -41,6 +41,8 @@ bool has_virtual_column(const Relation& relation) {
 
 TableSchema schema_of(const SourceTable& table, const Catalog& catalog, bool inserts_only) {
     TableSchema schema{.id = table.id(), .name = table.root().name, .inserts_only = inserts_only};
+    const bool computes =
+        !std::ranges::all_of(table.root().attributes, [&](const Attribute& each) { return catalog.carries(each); });
     for (const Attribute& attribute : table.root().attributes) {
         const ColumnId id{attribute.number};
         if (catalog.carries(attribute)) {
@@ -49,6 +51,8 @@ TableSchema schema_of(const SourceTable& table, const Catalog& catalog, bool ins
         } else {
             schema.computed.push_back({id, attribute.name, attribute.type_name, attribute.expression});
         }
+        // Only an expression needs it: upper(name) depends on name's collation.
+        if (computes && catalog.carries(attribute)) schema.columns.back().collation = attribute.collation;
         catalog.types.collect(attribute.type, schema.types);
     }
     // Without its deletes, a table's key would not stay unique in the log.

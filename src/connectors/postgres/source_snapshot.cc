@@ -16,7 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto name_blockers_after = 1s;
-constexpr auto longest_patience = 1h;
 // Each part is a transaction of its own, so a table's lock is let go every so often.
 constexpr std::uint64_t pages_per_part = 8192;
 
@@ -203,7 +202,7 @@ private:
 
 }  // namespace
 
-ExportedSnapshot::ExportedSnapshot(const Address& address, Connection& observer, Clock::duration& patience,
+ExportedSnapshot::ExportedSnapshot(const Address& address, Connection& observer, Clock::duration patience,
                                    const std::stop_token& stop)
     : connection_(address, stop, Connection::Mode::replication), slot_("tailrace_copy_" + random_hex(12)) {
     connection_.execute(
@@ -226,9 +225,7 @@ ExportedSnapshot::ExportedSnapshot(const Address& address, Connection& observer,
         lsn_ = parse_lsn(fields.text());
         name_ = fields.text();
     } catch (const Error& error) {
-        if (error.code() != sqlstate::lock_not_available) throw error.within("making a slot");
-        patience = std::min<Clock::duration>(patience * 2, longest_patience);
-        throw Error{ErrorKind::passing, "gave up waiting for the transaction of " + blockers, remedy};
+        throw error.within("making a slot");
     }
     connection_.while_waiting = nullptr;
 }

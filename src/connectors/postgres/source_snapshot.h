@@ -11,9 +11,9 @@ namespace tailrace::postgres {
 // Both end with the connection, however the process ends.
 class ExportedSnapshot {
 public:
-    // Waits for the transactions that are running, each for at most `patience`, which doubles if it runs out.
-    // `observer` is used to name them.
-    ExportedSnapshot(const Address& address, Connection& observer, Clock::duration& patience,
+    // Waits for the transactions that are running, each for at most `patience`, and otherwise throws
+    // lock_not_available. `observer` is used to name them.
+    ExportedSnapshot(const Address& address, Connection& observer, Clock::duration patience,
                      const std::stop_token& stop);
 
     [[nodiscard]] const std::string& slot() const { return slot_; }

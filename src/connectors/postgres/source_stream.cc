@@ -28,6 +28,8 @@ using namespace std::chrono_literals;
 
 constexpr int messages_per_read = 256;
 constexpr auto ping_after = 5s;
+constexpr auto loopback_nap = 30ms;
+constexpr auto caught_up_after = 5ms;
 
 std::string start_command(const StreamOptions& options, const CaptureState& state, Lsn from) {
     const std::string slot = slot_name(options.source_name);
@@ -79,6 +81,11 @@ public:
     void wait(Clock::duration timeout) override { link_.wait(timeout); }
     [[nodiscard]] Clock::duration lag() const override { return lag_; }
 
+    // On loopback the server pays for delivering each packet too, and the kernel buffers megabytes.
+    [[nodiscard]] Clock::duration longest_nap() const override {
+        return link_.is_loopback() ? loopback_nap : ChangeStream::longest_nap();
+    }
+
     void confirm(const Position& position) override {
         if (!replaying_) link_.confirm(WalPosition::decode(position).lsn);
     }
@@ -114,7 +121,7 @@ private:
         } else if (ping_.due()) {
             link_.send_status(true);
         }
-        if (!in_transaction_ && now - *silent_since_ > 100ms) lag_ = {};
+        if (!in_transaction_ && now - *silent_since_ > caught_up_after) lag_ = {};
     }
 
     // Its position is past every commit sent so far, so between transactions it is ours too.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/report.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/source_drift.h"
 #include "connectors/postgres/source_slot.h"
@@ -29,18 +30,27 @@ Catalog SourceTables::read(std::optional<TableId> only) {
 void SourceTables::adopt(Catalog catalog) {
     catalog_ = std::move(catalog);
     owners_.clear();
+    read_alone_.clear();
     for (const auto& [id, table] : catalog_.tables) {
         for (const Relation& relation : table.relations) owners_[relation.oid] = id;
     }
 }
 
 void SourceTables::record(const Review& review) {
+    for (const auto& [id, statement] : review.unsafe) {
+        recorder_.mark(mark::TableStale{id, "it lost its replica identity"});
+        if (!recorder_.in_transaction()) recorder_.drain();
+        connection_.execute(statement);
+        report::warning(
+            fmt::format("table {} was unpublished, so that the application can still update and delete in it",
+                        recorder_.state().find(id)->schema->name.display()));
+    }
     throw_first(review.stops);
     for (const Mark& mark : review.drift) recorder_.mark(mark);
 }
 
 // A table is defined only from a catalog that shows it published, so that its snapshot comes after the publication.
-Problems SourceTables::watch() {
+SourceHealth SourceTables::watch() {
     for (int round = 0; round < most_rounds; ++round) {
         adopt(read());
         Review found = review(catalog_, recorder_.state(), options_);
@@ -54,31 +64,38 @@ Problems SourceTables::watch() {
             recorder_.drain();
         }
         if (!found.statements.empty()) {
-            run(found.statements);
-            continue;
+            const std::optional<Error> held_up = run(found.statements);
+            if (!held_up) continue;
+            return {.warnings = std::move(found.warnings), .held_up = held_up};
         }
         for (const Mark& mark : found.admissions) recorder_.mark(mark);
         for (Problem& refusal : found.refusals) {
             refusal.message = "not captured: " + refusal.message;
             found.warnings.push_back(std::move(refusal));
         }
-        return std::move(found.warnings);
+        return {.warnings = std::move(found.warnings)};
     }
-    throw Error{ErrorKind::passing, "tables keep being made or altered faster than they can be published"};
+    return {.held_up =
+                Error{ErrorKind::passing, "tables keep being made or altered faster than they can be published"}};
 }
 
-// A wait for ALTER TABLE's lock holds up the application behind it, so it is cut short. Publishing waits for a weaker
-// lock, which holds up no one.
-void SourceTables::run(const std::vector<std::string>& statements) {
+// A wait for a lock holds up the stream, and ALTER TABLE's holds up the application behind it too. So waits are short,
+// and one that runs out is returned, to be tried again at the next look.
+std::optional<Error> SourceTables::run(const std::vector<std::string>& statements) {
     for (const std::string& statement : statements) {
+        // A second is enough for autovacuum to give way.
+        const char* timeout = statement.starts_with("ALTER TABLE") ? "200ms" : "1500ms";
         try {
-            connection_.execute(fmt::format("SET LOCAL lock_timeout = '{}'; {}",
-                                            statement.starts_with("ALTER TABLE") ? "1s" : "10s", statement));
+            connection_.execute(fmt::format("SET LOCAL lock_timeout = '{}'; {}", timeout, statement));
         } catch (const Error& error) {
-            const ErrorKind kind = is_about_missing_object(error) ? ErrorKind::passing : error.kind();
-            throw Error{kind, fmt::format("{:.200}: {}", statement, error.message()), error.remedy(), error.code()};
+            const std::string message = fmt::format("{:.200}: {}", statement, error.message());
+            if (error.code() != sqlstate::lock_not_available && !is_about_missing_object(error)) {
+                throw Error{error.kind(), message, error.remedy(), error.code()};
+            }
+            return Error{ErrorKind::passing, message, error.remedy()};
         }
     }
+    return std::nullopt;
 }
 
 void SourceTables::follow_all() {
@@ -91,8 +108,13 @@ void SourceTables::follow_all() {
 void SourceTables::follow_one(TableId id) {
     Catalog part = read(id);
     record(review_table(part, *recorder_.state().find(id)));
+    read_alone_[id] = part.visibility;
     const SourceTable& table = catalog_.tables[id] = std::move(part.tables.at(id));
     for (const Relation& relation : table.relations) owners_[relation.oid] = id;
+}
+
+bool SourceTables::has_seen(TableId id, std::uint32_t xid) const {
+    return (read_alone_.contains(id) ? read_alone_.at(id) : catalog_.visibility).sees(xid);
 }
 
 std::optional<TableId> SourceTables::owner_of(Oid relation) const {
@@ -130,7 +152,7 @@ std::optional<TableId> SourceTables::identify(const RelationMessage& message, st
         const auto owner = owner_of(message.oid);
         return owner && matches(message, *owner);
     };
-    if (const auto owner = owner_of(message.oid); owner && !catalog_.visibility.sees(xid)) follow_one(*owner);
+    if (const auto owner = owner_of(message.oid); owner && !has_seen(*owner, xid)) follow_one(*owner);
     const auto deadline = Clock::now() + longest_visibility_wait;
     for (bool first = true; !explained() && !catalog_.visibility.sees(xid); first = false) {
         if (Clock::now() > deadline) {

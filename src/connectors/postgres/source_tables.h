@@ -7,6 +7,7 @@
 #include "connectors/postgres/pgoutput.h"
 #include "connectors/postgres/source_review.h"
 #include "pipeline/recorder.h"
+#include "pipeline/source.h"
 
 namespace tailrace::postgres {
 
@@ -16,8 +17,8 @@ public:
     SourceTables(Connection& connection, const SourceOptions& options, Recorder& recorder, std::stop_token stop)
         : connection_(connection), options_(options), recorder_(recorder), stop_(std::move(stop)) {}
 
-    // Between transactions: looks at every table, and admits and removes tables. Returns what was left out.
-    Problems watch();
+    // Between transactions: looks at every table, and admits and removes tables.
+    SourceHealth watch();
 
     // The table in the log that a relation of the stream belongs to, if any. The stream describes a relation again
     // after any DDL on it, so this makes sure that the catalog was read after transaction `xid`.
@@ -32,7 +33,8 @@ private:
     void record(const Review& review);
     void follow_all();
     void follow_one(TableId id);
-    void run(const std::vector<std::string>& statements);
+    std::optional<Error> run(const std::vector<std::string>& statements);
+    [[nodiscard]] bool has_seen(TableId id, std::uint32_t xid) const;
     [[nodiscard]] std::optional<TableId> owner_of(Oid relation) const;
     [[nodiscard]] bool matches(const RelationMessage& message, TableId id) const;
 
@@ -42,6 +44,7 @@ private:
     std::stop_token stop_;
     Catalog catalog_;
     std::unordered_map<Oid, TableId> owners_;
+    std::unordered_map<TableId, Visibility> read_alone_;  // Tables that were read again since the whole catalog was.
 };
 
 }  // namespace tailrace::postgres
