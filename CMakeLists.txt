@@ -6,10 +6,7 @@ include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 
 foreach(folder base change log pipeline connectors/postgres control cli)
-    file(GLOB listed CONFIGURE_DEPENDS src/${folder}/CMakeLists.txt)
-    if(listed)
-        add_subdirectory(src/${folder})
-    endif()
+    add_subdirectory(src/${folder})
 endforeach()
 
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
