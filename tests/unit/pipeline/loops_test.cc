@@ -77,6 +77,14 @@ struct Rig {
 
 class Loops : public testing::Test {
 protected:
+    // Arrow is not instrumented, so the thread sanitizer takes the first use of its statics for a race.
+    static void SetUpTestSuite() {  // NOLINT(readability-identifier-naming)
+        FrameBuilder builder;
+        const SchemaPtr schema = make_schema(1, {{ValueKind::int64}, {ValueKind::binary}});
+        fill(builder.add(schema, Op::insert, 0).columns(), Cells(2));
+        decode_frame(builder.finish_frame().view());
+    }
+
     // Drops the loops' reports. Sanitizers write to the descriptor, and are still heard.
     Loops() { stderr = std::tmpfile(); }
     ~Loops() override { static_cast<void>(std::fclose(std::exchange(stderr, real_stderr_))); }
