@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.h"
 
@@ -20,6 +21,7 @@ struct TrackedRow {
     Row origin;
     Row row;
     Existed existed = Existed::no;
+    bool origin_was_left = false;  // By a row that moved, so what the target has there is that row.
     bool deleted = false;
 };
 
@@ -52,18 +54,19 @@ public:
 
     void finish() {
         for (const TrackedRow& tracked : rows_) {
-            if (tracked.deleted) {
-                if (tracked.existed != Existed::no) effect_.deletes.push_back(tracked.origin);
-                if (tracked.existed != Existed::no) note_reuse(tracked);
-            } else if (tracked.existed == Existed::no) {
+            const bool stays = !tracked.deleted && (!vacated_ || tracked.existed == Existed::no ||
+                                                    same_key(schema_, tracked.origin, tracked.row));
+            const bool leaves_origin = !stays && tracked.existed != Existed::no && !tracked.origin_was_left;
+            if (leaves_origin) note_reuse(tracked);
+            if (leaves_origin && (tracked.deleted || tracked.existed == Existed::unknown))
+                effect_.deletes.push_back(tracked.origin);
+            if (tracked.deleted) continue;
+            if (tracked.existed == Existed::no) {
                 effect_.inserts.push_back(tracked.row);
-            } else if (const bool moved = vacated_ && !same_key(schema_, tracked.origin, tracked.row);
-                       tracked.existed == Existed::yes) {
-                effect_.updates.push_back({tracked.origin, tracked.row, moved});
-                if (moved) note_reuse(tracked);
+            } else if (tracked.existed == Existed::yes) {
+                effect_.updates.push_back({tracked.origin, tracked.row, !stays});
             } else {
-                if (moved) effect_.deletes.push_back(tracked.origin);
-                if (moved) note_reuse(tracked);
+                check(!leaves_origin || is_whole(tracked.row), "a partial upsert cannot be followed to another key");
                 effect_.upserts.push_back(tracked.row);
             }
         }
@@ -87,7 +90,8 @@ private:
     // The row now under this key. One not met before is the target's.
     Index::iterator find(const Row& key, Existed otherwise) {
         const auto [found, is_new] = by_key_.try_emplace(key_of(key), rows_.size());
-        if (is_new) rows_.push_back({.origin = key, .row = key, .existed = otherwise});
+        if (is_new)
+            rows_.push_back({.origin = key, .row = key, .existed = otherwise, .origin_was_left = left_.contains(key_)});
         return found;
     }
 
@@ -102,6 +106,7 @@ private:
         TrackedRow& tracked = rows_[index];
         tracked.row = index < known ? carry_over(tracked.row, change) : change.row();
         if (change.has_before() && !same_key(schema_, change.origin(), change.row())) {
+            left_.insert(found->first);
             by_key_.erase(found);
             vacated_ = true;
             place(index);
@@ -123,6 +128,13 @@ private:
         return cells != nullptr ? Row{cells->data()} : later;
     }
 
+    [[nodiscard]] bool is_whole(const Row& row) const {
+        for (std::size_t column = 0; column < schema_.columns.size(); ++column) {
+            if (row[column].state == CellState::absent) return false;
+        }
+        return true;
+    }
+
     void note_reuse(const TrackedRow& left) {
         const auto successor = by_key_.find(key_of(left.origin));
         if (successor == by_key_.end()) return;
@@ -134,6 +146,7 @@ private:
     NetEffect& effect_;
     std::vector<TrackedRow> rows_;
     Index by_key_;  // Rows that are not deleted, by their present key.
+    std::unordered_set<std::string> left_;
     std::string key_;
     bool vacated_ = false;
 };

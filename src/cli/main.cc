@@ -89,7 +89,8 @@ Exit run(std::span<char*> typed) {
     add_pipeline_options(*sync, arguments);
     sync->add_flag("--once", arguments.once, "End when all that was committed before the start has been delivered");
     sync->add_option("--copy-workers", arguments.copy_workers, "Connections that read a copy")
-        ->check(CLI::Range(1, 64))
+        ->check(CLI::Range(1, 64).description(""))
+        ->type_name("N")
         ->capture_default_str();
     sync->add_option("--retain-age", arguments.retain_age, "Free older entries that no sink needs")
         ->capture_default_str();

@@ -21,7 +21,7 @@ std::string bar(const TableProgress& table, std::uint64_t expected, double per_s
     std::string left = "finishing";
     if (expected > table.rows)
         left = per_second >= 1 ? human_duration(static_cast<double>(expected - table.rows) / per_second) + " left" : "";
-    return fmt::format("  {:<20} [{}{}] {:>2.0f}% {:>9} rows/s  {}", table.name, std::string(filled, '#'),
+    return fmt::format("  {:<24.24} [{}{}] {:>2.0f}% {:>9} rows/s  {}", table.name, std::string(filled, '#'),
                        std::string(bar_cells - filled, '-'), done * 100,
                        human_count(static_cast<std::uint64_t>(per_second)), left);
 }
@@ -33,7 +33,7 @@ double ProgressView::rate(const std::string& key, std::uint64_t rows) {
     const double seconds = std::chrono::duration<double>(now_ - meter.time).count();
     if (seconds < 0.1) return meter.per_second;
     const double latest = static_cast<double>(rows - std::min(rows, meter.rows)) / seconds;
-    const double weight = meter.per_second == 0 ? 1 : std::min(1.0, seconds / smoothing_seconds);
+    const double weight = meter.per_second == 0 || latest == 0 ? 1 : std::min(1.0, seconds / smoothing_seconds);
     meter = {rows, now_, meter.per_second + ((latest - meter.per_second) * weight)};
     return meter.per_second;
 }

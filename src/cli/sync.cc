@@ -59,8 +59,9 @@ Exit sync_command(const Arguments& arguments) {
     const std::string& name = request.source_options.name;
     if (outcome == PipelineOutcome::finished) report::info(fmt::format("{}: caught up, at {}", name, position));
     if (outcome == PipelineOutcome::stopped) report::info(fmt::format("{}: stopped", name));
-    report::info(fmt::format(
-        "The source keeps its WAL until the next sync. If there will be none, run `tailrace drop {}`.", name));
+    report::info(
+        fmt::format("The source keeps its WAL until the next sync. If there will be none, run `tailrace drop {}{}`.",
+                    name, arguments.data == Arguments{}.data ? "" : " --data " + arguments.data));
     return outcome == PipelineOutcome::finished ? Exit::done : when_stopped;
 }
 

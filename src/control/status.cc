@@ -57,6 +57,10 @@ std::vector<SourceStatus> read_status(const DataDirectory& directory, ResolveAdd
         try {
             status.progress.held_bytes =
                 resolve(source.secret_address).make_source({.name = source.name})->held_bytes();
+            if (!status.progress.held_bytes && !status.progress.position.encoded.empty()) {
+                status.progress.warnings.push_back(
+                    {"its slot is missing at the source; `tailrace check` says what to do"});
+            }
         } catch (const Error& error) {
             status.progress.held_bytes.reset();
             status.progress.warnings.push_back({"the WAL held is unknown: " + error.message()});

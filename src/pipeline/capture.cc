@@ -50,6 +50,15 @@ constexpr auto first_patience = 2s;
 constexpr auto longest_patience = 10min;
 constexpr int streaming_per_wait = 4;
 
+std::string describe(const std::vector<SchemaPtr>& tables) {
+    constexpr std::size_t most_named = 5;
+    std::string text = counted(tables.size(), "table");
+    for (std::size_t i = 0; i < tables.size() && tables.size() <= most_named; ++i) {
+        text += (i == 0 ? ": " : ", ") + tables[i]->name.display();
+    }
+    return text;
+}
+
 class Capture {
 public:
     Capture(Source& source, Log& log, const CaptureOptions& options, SharedProgress& progress,
@@ -141,7 +150,7 @@ private:
         if (state().snapshot_open) recorder_.mark(mark::SnapshotEnded{state().last_snapshot, true});
         recorder_.append_alone(begun);
 
-        report::info(fmt::format("{}: copying {}", options_.name, counted(tables.size(), "table")));
+        report::info(fmt::format("{}: copying {}", options_.name, describe(tables)));
         const std::size_t waiting = state().awaiting_copy().size();
         try {
             copy_tables(*snapshot, tables, recorder_, options_.copy_workers, progress_, stop_);

@@ -20,7 +20,7 @@ void read_tuple(WireReader& in, std::vector<WireCell>& cells) {
 }  // namespace
 
 void WireReader::malformed() {
-    throw Error{ErrorKind::needs_person, "the source sent a replication message that is not pgoutput's",
+    throw Error{ErrorKind::needs_person, "the source sent a message that does not follow Postgres's protocol",
                 "Check that the address leads to Postgres 13 or later, with no proxy in between."};
 }
 

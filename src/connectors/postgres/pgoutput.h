@@ -37,6 +37,8 @@ public:
         return taken;
     }
 
+    [[nodiscard]] bool done() const { return rest_.empty(); }
+
     [[noreturn]] static void malformed();
 
 private:

@@ -6,6 +6,7 @@
 
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/sink_apply.h"
+#include "connectors/postgres/sink_fit.h"
 #include "connectors/postgres/sink_tables.h"
 
 namespace tailrace::postgres {
@@ -148,6 +149,20 @@ private:
     Applier applier_;
 };
 
+// The table may lack a column that is still on its way through the log, so only warnings are taken from its fit.
+Problems check_claimed(Connection& connection, const Claim& claim, const TableSchema& schema, const std::string& role) {
+    if (claim.state == Claim::State::copying) return {};
+    if (!connection.query("SELECT to_regclass($1) IS NOT NULL", {quote(claim.name)}).first().flag()) {
+        return {{fmt::format("table {} has gone from the target", claim.name.display()),
+                 fmt::format("To copy it afresh, run once with --exclude {}, and then without.",
+                             literal(claim.name.display()))}};
+    }
+    const std::optional<TargetTable> table = claim.created ? std::nullopt : inspect(connection, claim.name);
+    Problems warnings = table ? check_fit(*table, schema, role) : Problems{};
+    std::erase_if(warnings, std::not_fn(&Problem::is_warning));
+    return warnings;
+}
+
 class PostgresSink final : public Sink {
 public:
     PostgresSink(Address address, SinkOptions options) : address_(std::move(address)), options_(options) {}
@@ -208,9 +223,13 @@ private:
         for (const SchemaPtr& schema : tables) {
             const std::optional<Claim> claim =
                 claims.contains(schema->name) ? std::optional{claims[schema->name]} : std::nullopt;
-            if (claim && claim->log == feed.log) continue;
+            if (claim && claim->log == feed.log) {
+                add(check_claimed(connection, *claim, *schema, definer.role()));
+                continue;
+            }
             const std::optional<TargetTable> table = inspect(connection, schema->name);
-            add(definer.check_definable(*schema, table));
+            const Problems undefinable = definer.check_definable(*schema, table);
+            add(table || !undefinable.empty() ? undefinable : definer.rehearse(*schema));
             if (const auto obstacle = table ? obstacle_to_claim(connection, feed, *table, claim) : std::nullopt)
                 add({*obstacle});
         }

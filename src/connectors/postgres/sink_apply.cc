@@ -17,6 +17,7 @@
 #include <set>
 
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/value_output.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -28,7 +29,6 @@ constexpr std::size_t fewest_for_copy = 200;
 // The server works on one statement while we encode the next, and its arrays stay in the cache.
 constexpr std::size_t rows_per_statement = 500;
 constexpr std::size_t copy_chunk_bytes = std::size_t{128} << 10U;
-constexpr std::string_view binary_copy_header{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};
 
 bool adds_a_row(const Change& change) { return change.op() == Op::insert || change.op() == Op::read; }
 

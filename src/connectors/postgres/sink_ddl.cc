@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/sink_fit.h"
 #include "connectors/postgres/types.h"
@@ -12,6 +14,18 @@ namespace {
 using Kind = TypeDefinition::Kind;
 
 TableName name_of(const TypeDefinition& type) { return {type.schema, type.name}; }
+
+// A body reads ENUM ('a', 'b').
+bool has_every_label(const TypeDefinition& theirs, const TypeDefinition& ours) {
+    if (theirs.kind != Kind::enumeration || ours.kind != Kind::enumeration) return false;
+    std::string_view labels = std::string_view{ours.body}.substr(ours.body.find('(') + 1);
+    for (labels.remove_suffix(1); !labels.empty();) {
+        const std::size_t end = std::min(labels.find("', '"), labels.size() - 1) + 1;
+        if (!theirs.body.contains(labels.substr(0, end))) return false;
+        labels.remove_prefix(std::min(end + 2, labels.size()));
+    }
+    return true;
+}
 
 std::string create_type(const TypeDefinition& type) {
     if (type.kind == Kind::extension)
@@ -66,7 +80,7 @@ Problems Definer::check_may_create_in(const std::string& schema) {
              fmt::format("GRANT {}CREATE ON {} TO {};", exists ? "USAGE, " : "", object, quote(role_))}};
 }
 
-// Other labels in an enum do no harm: a missing one is an error when a row has it. Other fields could round a value.
+// More labels in an enum do no harm. Other fields in a composite could round a value.
 std::optional<Problems> Definer::compare_type(const TypeDefinition& type) {
     const Result found = connection_.query(
         "SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace WHERE nspname = $1 AND typname = $2",
@@ -75,8 +89,7 @@ std::optional<Problems> Definer::compare_type(const TypeDefinition& type) {
     const Oid oid = found.first().number<Oid>();
     std::vector<TypeDefinition> theirs;
     TypeCatalog{connection_, {oid}}.collect(oid, theirs);
-    if (!theirs.empty() &&
-        (theirs.back().body == type.body || (type.kind == Kind::enumeration && theirs.back().kind == type.kind))) {
+    if (!theirs.empty() && (theirs.back().body == type.body || has_every_label(theirs.back(), type))) {
         return Problems{};
     }
     return Problems{{fmt::format("type {} is defined differently at the target; the source has {}",
@@ -106,13 +119,37 @@ Problems Definer::check_definable(const TableSchema& schema, const std::optional
     return problems;
 }
 
+Problems Definer::rehearse(const TableSchema& schema) {
+    const auto is_portable = [](const Column& column) {
+        return column.type.kind != ValueKind::string || column.source_type == "text";
+    };
+    const bool plain =
+        schema.types.empty() && schema.computed.empty() && std::ranges::all_of(schema.columns, is_portable);
+    // Another table's row type comes with that table.
+    if (plain || std::ranges::contains(schema.types, Kind::opaque, &TypeDefinition::kind)) return {};
+    Problems problems;
+    connection_.execute("BEGIN");
+    try {
+        make_types(schema);
+        make_table(schema.name, schema);
+    } catch (const Error& error) {
+        problems.push_back(Problem::from(error));
+        problems.back().remedy = fmt::format("Install or create what is missing at the target, or pass --exclude {}.",
+                                             literal(schema.name.display()));
+    }
+    connection_.execute("ROLLBACK");
+    return problems;
+}
+
 void Definer::run(std::string_view schema, const std::string& sql) {
     const std::string remedy =
-        "Have the owner, or a superuser, run that at the target; then run the same command again.";
+        "Have the owner, or a superuser, run that at the target; then run the same command again. "
+        "If no one can, drop the source with `tailrace drop` and sync again without that table.";
     if (policy_ == SchemaPolicy::none && schema != bookkeeping_schema) {
         throw Error{ErrorKind::needs_person, "--schema none changes no definition, but the target needs " + sql,
                     remedy};
     }
+    connection_.settle();  // So that an earlier statement's error is not blamed on this one.
     try {
         connection_.execute(sql);
     } catch (const Error& error) {

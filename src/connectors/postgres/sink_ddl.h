@@ -19,6 +19,9 @@ public:
     Problems check_definable(const TableSchema& schema, const std::optional<TargetTable>& table);
     Problems check_may_create_in(const std::string& schema);
 
+    // Creates the table and rolls that back, if anything about it could be beyond this server or role.
+    Problems rehearse(const TableSchema& schema);
+
     void make_schema(const std::string& schema);
     void make_types(const TableSchema& schema);
     // Without its key, which is cheaper to build after the copy.

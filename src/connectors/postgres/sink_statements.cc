@@ -12,11 +12,6 @@
 namespace tailrace::postgres {
 namespace {
 
-constexpr Oid bpchar_oid = 1042;
-constexpr Oid varchar_oid = 1043;
-constexpr Oid json_oid = 114;
-constexpr Oid jsonb_oid = 3802;
-
 [[noreturn]] void missing_value(const Destination& to, const Row& row, std::uint32_t column) {
     throw Error{ErrorKind::needs_person,
                 fmt::format("{}: the source did not send column {} of a new row", to.describe(row),
@@ -304,9 +299,7 @@ bool takes_binary(const Destination& to, std::uint32_t column) {
     const ValueKind kind = to.schema->columns[column].type.kind;
     const TargetColumn& target = to.columns[column];
     if (target.base_type == native_type(kind).oid) return true;
-    return kind == ValueKind::string &&
-           (target.is_enum || target.base_type == bpchar_oid || target.base_type == varchar_oid ||
-            target.base_type == json_oid || target.base_type == jsonb_oid);
+    return kind == ValueKind::string && (target.is_enum || is_sent_as_its_text(target.base_type));
 }
 
 void write_binary_copy_row(Buffer& out, const Destination& to, const Row& row) {

@@ -17,8 +17,10 @@ constexpr const char* children_query =
 Problem foreign_rows(const TargetTable& table) {
     return {
         fmt::format("target table {} is not empty: it holds rows that this sync did not write", table.name.display()),
-        fmt::format("If they can go, run TRUNCATE {} at the target. Otherwise leave the table out with --exclude.",
-                    quote(table.name))};
+        fmt::format(
+            "If they can go, run {} {} at the target; otherwise leave the table out with --exclude. If a trigger "
+            "there writes them, let the role set session_replication_role.",
+            table.referenced ? "DELETE FROM" : "TRUNCATE", quote(table.name))};
 }
 
 }  // namespace
@@ -186,9 +188,10 @@ void SinkTables::release(TableId table) {
     if (found == claims_.end()) return;
     drop_stage(found->second);
     // Part of a first copy is of no use to anyone, and would be in the way of the next.
-    if (const auto unfinished = found->second.copied_rows ? inspect(connection_, found->second.name) : std::nullopt) {
-        empty(*unfinished, found->second);
-        if (found->second.created) connection_.execute("DROP TABLE " + quote(unfinished->name));
+    const std::optional<Claim> stored = ledger_.claim_on(found->second.name);
+    if (const auto unfinished = stored && stored->copied_rows ? inspect(connection_, stored->name) : std::nullopt) {
+        empty(*unfinished, *stored);
+        if (stored->created) connection_.execute("DROP TABLE " + quote(stored->name));
     }
     ledger_.release(found->second.name);
     destinations_.erase(table);

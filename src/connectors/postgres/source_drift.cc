@@ -236,7 +236,8 @@ Error unfollowed_change(const TableName& table, std::string_view cause, std::str
     return {
         ErrorKind::needs_person, fmt::format("table {} {}", table.display(), cause),
         fmt::format("{}Run the same command with --exclude {} to go on without it. To copy it afresh, then drop it at "
-                    "the target and run without --exclude. Until then the source keeps WAL for this slot.",
+                    "the target (or empty it there and make the same change) and run without --exclude. Until then the "
+                    "source keeps WAL for this slot.",
                     first_step.empty()
                         ? ""
                         : fmt::format("Give it a primary key, or run: {} If that is not enough: ", first_step),

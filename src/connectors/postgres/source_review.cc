@@ -100,6 +100,15 @@ private:
         const SchemaPtr schema = follow(catalog_, known, result_);
         if (!schema) return;
         const SourceTable& table = catalog_.tables.at(id);
+        if (schema->inserts_only &&
+            (options_.keyless != KeylessPolicy::insert_only || leaves_without_identity(table, catalog_).empty())) {
+            result_.warnings.push_back(
+                {fmt::format("table {} is captured insert-only: its updates and deletes are not copied",
+                             schema->name.display()),
+                 "To copy them too, give it a key, run once with --exclude, drop it at the target, and run again.",
+                 {},
+                 Problem::Severity::warning});
+        }
         if (known.needs_copy) {
             if (auto obstacle = obstacle_to_copy(table, catalog_)) result_.stops.push_back(*std::move(obstacle));
         }
@@ -218,7 +227,8 @@ private:
             result_.refusals.push_back(
                 {fmt::format("no table matches {} in database {}", pattern.text(), catalog_.database), remedy});
         }
-        if (result_.tables.empty() && result_.refusals.empty() && result_.stops.empty() && keyless_names_.empty()) {
+        if (result_.tables.empty() && result_.warnings.empty() && result_.refusals.empty() && result_.stops.empty() &&
+            keyless_names_.empty()) {
             result_.warnings.push_back({fmt::format("database {} has no table to capture yet", catalog_.database),
                                         "Check that the address names the right database.",
                                         {},

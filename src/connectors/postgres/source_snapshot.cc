@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/report.h"
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/value_binary.h"
 #include "connectors/postgres/value_input.h"
 
 namespace tailrace::postgres {
@@ -40,6 +41,7 @@ struct Range {
     Oid leaf = 0;  // Zero for a partitioned table with no partition.
     TableName name;
     std::string condition;
+    std::vector<Oid> binary_types;  // Of the columns, if all of them can be read in binary.
 };
 
 // The readers' backends, and whether each was made to give way.
@@ -67,11 +69,7 @@ public:
         if (range.leaf == 0) return;
         try {
             lock(range);
-            std::string columns;
-            for (const Column& column : part.schema->columns) append_item(columns, quote(column.name));
-            connection_.execute(
-                fmt::format("COPY (SELECT {} FROM ONLY {} {}) TO STDOUT", columns, quote(range.name), range.condition));
-            connection_.copy_out([&](std::span<char> line) { add_copy_line(rows.add_row(line.size()), line); });
+            copy(*part.schema, range, rows);
             connection_.execute("COMMIT");
         } catch (const Error& error) {
             throw explain(error).within("copying " + range.name.display());
@@ -79,6 +77,22 @@ public:
     }
 
 private:
+    void copy(const TableSchema& schema, const Range& range, RowReceiver& rows) {
+        std::string columns;
+        for (const Column& column : schema.columns) append_item(columns, quote(column.name));
+        connection_.execute(fmt::format("COPY (SELECT {} FROM ONLY {} {}) TO STDOUT{}", columns, quote(range.name),
+                                        range.condition, range.binary_types.empty() ? "" : " BINARY"));
+        if (range.binary_types.empty()) {
+            connection_.copy_out([&](std::span<char> line) { add_copy_line(rows.add_row(line.size()), line); });
+            return;
+        }
+        BinaryCopyDecoder decoder{range.binary_types};
+        connection_.copy_out([&](std::span<char> message) {
+            const std::string_view row = decoder.row_in({message.data(), message.size()});
+            if (!row.empty()) decoder.add_row(rows.add_row(row.size()), row);
+        });
+    }
+
     // To an older snapshot, a table that was since rewritten or truncated reads as empty, with no error. The snapshot's
     // own view of pg_class still has the old file.
     void lock(const Range& range) {
@@ -180,9 +194,19 @@ private:
             if (i > 0) condition = fmt::format("ctid >= '({},0)'", size.pages * i / count);
             if (i + 1 < count)
                 append_item(condition, fmt::format("ctid < '({},0)'", size.pages * (i + 1) / count), " AND ");
-            add_part(parts, schema, {leaf.oid, leaf.name, condition.empty() ? "" : "WHERE " + condition},
+            add_part(parts, schema,
+                     {leaf.oid, leaf.name, condition.empty() ? "" : "WHERE " + condition, binary_types(*schema, leaf)},
                      size.rows / count);
         }
+    }
+
+    [[nodiscard]] std::vector<Oid> binary_types(const TableSchema& schema, const Relation& leaf) const {
+        std::vector<Oid> types;
+        for (const Column& column : schema.columns) {
+            types.push_back(tables_.types().base_of(leaf.find(column.name)->type, -1).oid);
+            if (!BinaryCopyDecoder::reads(types.back(), column.type)) return {};
+        }
+        return types;
     }
 
     void add_part(std::vector<CopyPart>& parts, const SchemaPtr& schema, Range range, std::uint64_t rows) {

@@ -26,6 +26,7 @@ public:
 
     // As last read.
     [[nodiscard]] const SourceTable& table(TableId id) const { return catalog_.tables.at(id); }
+    [[nodiscard]] const TypeCatalog& types() const { return catalog_.types; }
 
 private:
     Catalog read(std::optional<TableId> only = {});

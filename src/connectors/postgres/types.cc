@@ -98,7 +98,6 @@ TypeCatalog::Base TypeCatalog::base_of(Oid type, int modifier) const {
 
 bool TypeCatalog::is_enum(Oid type) const { return types_.contains(type) && types_.at(type).kind == 'e'; }
 
-// NOLINTNEXTLINE(misc-no-recursion): Postgres allows no cycle among types.
 void TypeCatalog::collect(Oid type, std::vector<TypeDefinition>& definitions) const {
     const auto found = types_.find(type);
     if (found == types_.end() || std::ranges::contains(definitions, found->second.definition)) return;

@@ -66,18 +66,9 @@ void write_decimal(Buffer& out, Int128 value, std::size_t scale) {
 void write_clock(Buffer& out, std::int64_t micros) {
     const std::int64_t seconds = micros / micros_per_second;
     print(out, FMT_COMPILE("{:02}:{:02}:{:02}"), seconds / 3600, seconds / 60 % 60, seconds % 60);
-    if (micros % micros_per_second != 0) print(out, FMT_COMPILE(".{:06}"), micros % micros_per_second);
-}
-
-void write_moment(Buffer& out, ValueKind kind, std::int64_t days, std::int64_t micros) {
-    const CivilDate date = civil_date(days);
-    print(out, FMT_COMPILE("{:04}-{:02}-{:02}"), date.year > 0 ? date.year : 1 - date.year, date.month, date.day);
-    if (kind != ValueKind::date) {
-        out.put(' ');
-        write_clock(out, micros);
-    }
-    if (kind == ValueKind::timestamptz) out.append("+00");
-    if (date.year <= 0) out.append(" BC");
+    if (micros % micros_per_second == 0) return;
+    print(out, FMT_COMPILE(".{:06}"), micros % micros_per_second);
+    out.end_at(out.data() + out.view().find_last_not_of('0') + 1);
 }
 
 void write_hex(Buffer& out, std::string_view bytes) {
@@ -111,6 +102,14 @@ void write_numeric(Buffer& out, Unsigned rest, bool negative, unsigned scale) {
 
 NativeType native_type(ValueKind kind) { return native_types[std::to_underlying(kind)]; }
 
+bool is_sent_as_its_text(Oid type) {
+    constexpr Oid json = 114;
+    constexpr Oid bpchar = 1042;
+    constexpr Oid varchar = 1043;
+    return type == native_type(ValueKind::string).oid || type == varchar || type == bpchar || type == json ||
+           type == jsonb_oid;
+}
+
 ValueType value_type_of(Oid type, int modifier) {
     const auto* found = std::ranges::find(native_types, type, &NativeType::oid);
     if (found == native_types.end()) return {};
@@ -121,6 +120,17 @@ ValueType value_type_of(Oid type, int modifier) {
     const int scale = (modifier - 4) % 65'536;
     if (modifier < 4 || precision > 38 || scale > precision) return {};
     return {kind, static_cast<std::uint8_t>(precision), static_cast<std::uint8_t>(scale)};
+}
+
+void write_moment(Buffer& out, ValueKind kind, std::int64_t days, std::int64_t micros) {
+    const CivilDate date = civil_date(days);
+    print(out, FMT_COMPILE("{:04}-{:02}-{:02}"), date.year > 0 ? date.year : 1 - date.year, date.month, date.day);
+    if (kind != ValueKind::date) {
+        out.put(' ');
+        write_clock(out, micros);
+    }
+    if (kind == ValueKind::timestamptz) out.append("+00");
+    if (date.year <= 0) out.append(" BC");
 }
 
 void write_text(Buffer& out, ValueType type, const Cell& cell) {
