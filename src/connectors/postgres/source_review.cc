@@ -216,6 +216,7 @@ private:
                 continue;
             }
             std::vector<std::string> names;
+            names.reserve(catalog_.listed.size());
             for (const ListedRelation& listed : catalog_.listed) {
                 names.push_back(pattern.has_schema() ? listed.name.display() : listed.name.table);
             }

@@ -163,6 +163,7 @@ public:
     void give_way() override {
         backends_.with([&](auto& backends) {
             std::vector<Oid> pids;
+            pids.reserve(backends.size());
             for (const auto& [pid, gave_way] : backends) pids.push_back(static_cast<Oid>(pid));
             for (Fields row : control_.query(give_way_query, {oid_array(pids)})) backends[row.number<int>()] = true;
         });

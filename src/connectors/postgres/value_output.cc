@@ -1,6 +1,6 @@
 #include "connectors/postgres/value_output.h"
 
-#include <fmt/compile.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>
@@ -32,8 +32,8 @@ static_assert(native_types.size() == std::to_underlying(ValueKind::string) + 1);
 
 constexpr std::size_t longest_scalar = 64;
 
-template <typename Format, typename... Arguments>
-void print(Buffer& out, const Format& format, Arguments... arguments) {
+template <typename... Arguments>
+void print(Buffer& out, fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
     std::array<char, longest_scalar> room;  // NOLINT(*-member-init): written before it is read.
     out.append({room.data(), fmt::format_to(room.data(), format, arguments...)});
 }
@@ -45,7 +45,7 @@ void write_float(Buffer& out, T value) {
     } else if (std::isinf(value)) {
         out.append(value < 0 ? "-Infinity" : "Infinity");
     } else {
-        print(out, FMT_COMPILE("{}"), value);
+        print(out, "{}", value);
     }
 }
 
@@ -53,7 +53,7 @@ UInt128 magnitude(Int128 value) { return value < 0 ? -static_cast<UInt128>(value
 
 void write_decimal(Buffer& out, Int128 value, std::size_t scale) {
     std::array<char, longest_scalar> room{};
-    const std::string_view digits{room.data(), fmt::format_to(room.data(), FMT_COMPILE("{}"), magnitude(value))};
+    const std::string_view digits{room.data(), fmt::format_to(room.data(), "{}", magnitude(value))};
     const std::size_t whole = digits.size() > scale ? digits.size() - scale : 0;
     if (value < 0) out.put('-');
     out.append(whole > 0 ? digits.substr(0, whole) : "0");
@@ -65,9 +65,9 @@ void write_decimal(Buffer& out, Int128 value, std::size_t scale) {
 
 void write_clock(Buffer& out, std::int64_t micros) {
     const std::int64_t seconds = micros / micros_per_second;
-    print(out, FMT_COMPILE("{:02}:{:02}:{:02}"), seconds / 3600, seconds / 60 % 60, seconds % 60);
+    print(out, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     if (micros % micros_per_second == 0) return;
-    print(out, FMT_COMPILE(".{:06}"), micros % micros_per_second);
+    print(out, ".{:06}", micros % micros_per_second);
     out.end_at(out.data() + out.view().find_last_not_of('0') + 1);
 }
 
@@ -124,7 +124,7 @@ ValueType value_type_of(Oid type, int modifier) {
 
 void write_moment(Buffer& out, ValueKind kind, std::int64_t days, std::int64_t micros) {
     const CivilDate date = civil_date(days);
-    print(out, FMT_COMPILE("{:04}-{:02}-{:02}"), date.year > 0 ? date.year : 1 - date.year, date.month, date.day);
+    print(out, "{:04}-{:02}-{:02}", date.year > 0 ? date.year : 1 - date.year, date.month, date.day);
     if (kind != ValueKind::date) {
         out.put(' ');
         write_clock(out, micros);
@@ -138,9 +138,9 @@ void write_text(Buffer& out, ValueType type, const Cell& cell) {
         using enum ValueKind;
         case string: out.append(cell.bytes); break;
         case boolean: out.put(cell.bytes[0] != 0 ? 't' : 'f'); break;
-        case int16: print(out, FMT_COMPILE("{}"), cell.as<std::int16_t>()); break;
-        case int32: print(out, FMT_COMPILE("{}"), cell.as<std::int32_t>()); break;
-        case int64: print(out, FMT_COMPILE("{}"), cell.as<std::int64_t>()); break;
+        case int16: print(out, "{}", cell.as<std::int16_t>()); break;
+        case int32: print(out, "{}", cell.as<std::int32_t>()); break;
+        case int64: print(out, "{}", cell.as<std::int64_t>()); break;
         case float32: write_float(out, cell.as<float>()); break;
         case float64: write_float(out, cell.as<double>()); break;
         case decimal: write_decimal(out, cell.as<Int128>(), type.scale); break;
@@ -155,7 +155,7 @@ void write_text(Buffer& out, ValueType type, const Cell& cell) {
         }
         case interval: {
             const auto value = cell.as<IntervalValue>();
-            print(out, FMT_COMPILE("{} mons {} days {}"), value.months, value.days, value.nanoseconds < 0 ? '-' : '+');
+            print(out, "{} mons {} days {}", value.months, value.days, value.nanoseconds < 0 ? '-' : '+');
             write_clock(out, std::abs(value.nanoseconds / 1000));
             break;
         }
