@@ -296,7 +296,12 @@ void replace_file(const Path& path, std::string_view contents) {
     const Path temporary = path.string() + "." + random_hex(8) + ".tmp";
     try {
         files.open_to_write(temporary)->write_at(0, contents);
-        files.rename(temporary, path);
+        // Renaming over a file makes ext4 write the new one out, which the log's next sync would have to wait for.
+        if (::renameat2(AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0) {
+            files.remove(temporary);
+        } else {
+            files.rename(temporary, path);
+        }
     } catch (const Error&) {
         ::unlink(temporary.c_str());
         throw;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -156,6 +157,10 @@ void Connection::send_prepared(const std::string& sql, int count, const char* co
     }
     if (PQsendQueryPrepared(raw(), statement->second.c_str(), count, values, lengths, formats, 0) == 0) throw_lost();
     pending_.push_back({std::move(expectation)});
+}
+
+bool Connection::has_unchecked_counts() const {
+    return std::ranges::any_of(pending_, [](const Pending& pending) { return pending.expectation.rows.has_value(); });
 }
 
 void Connection::settle() {

@@ -47,6 +47,8 @@ public:
 
     // Sends a statement ahead, prepared once, without waiting for it. Any other call may throw its error.
     void send(const std::string& sql, std::span<const Parameter> parameters = {}, Expectation expectation = {});
+    // True if something sent ahead has a count of rows that only settle() will check.
+    [[nodiscard]] bool has_unchecked_counts() const;
     // Waits for all that was sent ahead, and throws the first error.
     void settle();
 

@@ -49,7 +49,7 @@ class Session final : public SinkSession {
 public:
     Session(const Address& address, const SinkOptions& options, const Feed& feed, const std::stop_token& stop)
         : connection_(address, stop),
-          commit_durably_(fmt::format("SET LOCAL synchronous_commit = {}; COMMIT", literal(prepare(connection_)))),
+          make_durable_(fmt::format("SET LOCAL synchronous_commit = {}", literal(prepare(connection_)))),
           definer_(connection_, options.schema),
           ledger_(connection_, feed),
           checkpoint_(open_ledger()),
@@ -103,12 +103,14 @@ public:
         explaining([&] { tables_.release(table); });
     }
 
-    // COMMIT is not sent ahead: every row count must have been checked first.
+    // After an error the server skips all that was sent ahead, COMMIT included. But a wrong count is no error to it.
     void commit(const Checkpoint& checkpoint, bool durable) override {
         explaining([&] {
             ledger_.move_checkpoint(checkpoint_.cursor, checkpoint);
+            if (connection_.has_unchecked_counts()) connection_.settle();
+            if (durable) connection_.send(make_durable_);
+            connection_.send("COMMIT");
             connection_.settle();
-            connection_.execute(durable ? commit_durably_ : "COMMIT");
         });
         checkpoint_ = checkpoint;
     }
@@ -141,7 +143,7 @@ private:
     }
 
     Connection connection_;
-    const std::string commit_durably_;
+    const std::string make_durable_;
     Definer definer_;
     Ledger ledger_;
     Checkpoint checkpoint_;

@@ -299,7 +299,9 @@ void Applier::empty_tables(std::span<const Change> truncates) {
 // The source sends the changes that its cascades made. Where the target's own have made them first, they find no row.
 void Applier::send(const Destination& to, const Statement& statement, const Change* change) {
     Expectation expected;
-    if (!to.table.follows_parents || statement.sql.starts_with("INSERT")) expected.rows = statement.rows;
+    // Only a trigger can make an insert lose a row without an error.
+    const bool counted = statement.sql.starts_with("INSERT") ? to.table.has_triggers : !to.table.follows_parents;
+    if (counted) expected.rows = statement.rows;
     expected.subject = change != nullptr ? to.describe(change->origin()) : "table " + to.schema->name.display();
     connection_.send(statement.sql, statement.parameters, std::move(expected));
 }

@@ -94,14 +94,16 @@ Checkpoint Ledger::read_checkpoint() {
             {fields.text()}};
 }
 
+// The division makes the server itself fail the transaction, so COMMIT can follow without our waiting.
 void Ledger::move_checkpoint(const Cursor& from, const Checkpoint& to) {
     const auto number = [](Offset offset) { return std::to_string(std::to_underlying(offset)); };
     connection_.send(
-        "UPDATE tailrace.checkpoints SET epoch = $4, next_offset = $5::text::bigint, position = $6 "
-        "WHERE log_id = $1 AND epoch = $2 AND next_offset = $3::text::bigint",
+        "WITH moved AS (UPDATE tailrace.checkpoints SET epoch = $4, next_offset = $5::text::bigint, position = $6 "
+        "WHERE log_id = $1 AND epoch = $2 AND next_offset = $3::text::bigint RETURNING 1) "
+        "SELECT 1 / count(*) FROM moved",
         texts({feed_.log.hex, hex(from.epoch), number(from.offset), hex(to.cursor.epoch), number(to.cursor.offset),
                to.position.encoded}),
-        {.rows = 1, .subject = "moving the checkpoint"});
+        {.subject = "moving the checkpoint"});
 }
 
 void Ledger::expect_checkpoint(const Cursor& known) {

@@ -20,7 +20,7 @@ SELECT c.oid, c.relkind, pg_has_role(c.relowner, 'USAGE'),
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
 LATERAL (SELECT ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid AS oids) tree,
 LATERAL (
-  SELECT bool_or(tgdeferrable), bool_or(fires AND NOT tgisinternal),
+  SELECT bool_or(tgdeferrable), c.relhasrules OR bool_or(fires AND NOT tgisinternal),
          bool_or(fires AND conrelid = tgrelid), bool_or(fires AND confrelid = tgrelid),
          bool_or(fires AND conrelid = tgrelid AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))),
          bool_or(fires AND conrelid = tgrelid AND (confdeltype IN ('n', 'd') OR confupdtype IN ('c', 'n', 'd'))),

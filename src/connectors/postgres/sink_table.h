@@ -36,7 +36,7 @@ struct TargetTable {
     bool unlogged = false;  // It, or a partition.
     bool has_deferrable = false;
     // These describe what is in force for our session, so the replica role turns most of them off.
-    bool has_triggers = false;
+    bool has_triggers = false;        // Or rules.
     bool has_parents = false;         // It has foreign keys.
     bool has_children = false;        // Foreign keys refer to it.
     bool follows_parents = false;     // One of its foreign keys cascades, or sets its columns.

@@ -12,8 +12,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Our own commits must not wait for a standby, and our reads of the catalog must not wait for long.
-constexpr const char* control_settings = "SET synchronous_commit = local; SET lock_timeout = '10s'";
+// Our own commits must not wait for a standby. The stream waits while we read the catalog, so those reads must not wait
+// long for a lock, and are planned once.
+constexpr const char* control_settings =
+    "SET synchronous_commit = local; SET lock_timeout = '10s'; SET plan_cache_mode = force_generic_plan";
 
 // Whether the role may replicate is found by trying: managed services grant that in ways of their own.
 Server identify_server(const Address& address, const SourceOptions& options, const std::stop_token& stop) {
