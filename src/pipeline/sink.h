@@ -53,7 +53,7 @@ public:
     virtual void invalidate(TableId table) = 0;
     // The table stays as it is, and is the user's from now on.
     virtual void release(TableId table) = 0;
-    // Atomic with all since begin(), and only if the stored checkpoint is still the one that this session last knew.
+    // Atomic with all since begin(), and only if the stored checkpoint is still the one last read or written here.
     // Unless `durable`, a crash of the target may take back the last commits, each whole and with its checkpoint.
     virtual void commit(const Checkpoint& checkpoint, bool durable) = 0;
 };

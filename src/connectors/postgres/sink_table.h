@@ -54,7 +54,7 @@ struct TargetTable {
 std::optional<TargetTable> inspect(Connection& connection, const TableName& name);
 bool has_rows(Connection& connection, const TargetTable& table);
 
-// Turns off the target's triggers and foreign keys for this session, if the role may.
+// Turns off the target's triggers and foreign keys on this connection, if the role may.
 void try_replica_role(Connection& connection);
 
 }  // namespace tailrace::postgres
