@@ -34,6 +34,7 @@ using namespace std::chrono_literals;
 // messages pile up; when we are not, we wake at once.
 constexpr auto behind_threshold = 10ms;
 constexpr int lag_per_nap = 8;
+constexpr auto wait_for_disk = 100us;
 constexpr auto longest_entry_delay = 100ms;
 
 constexpr auto confirm_period = 100ms;
@@ -185,7 +186,7 @@ private:
             if (behind) {
                 std::this_thread::sleep_for(std::min(changes->lag() / lag_per_nap, changes->longest_nap()));
             } else if (recorder_.has_content() && !recorder_.in_transaction()) {
-                recorder_.wait_for_disk();
+                std::this_thread::sleep_for(wait_for_disk);
             } else {
                 changes->wait(confirm_period);
             }

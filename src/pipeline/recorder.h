@@ -39,7 +39,6 @@ public:
     // Ends the entry and waits until it is durable.
     void drain();
     [[nodiscard]] bool disk_busy() const { return appender_.busy(); }
-    void wait_for_disk() { appender_.drain(); }
     [[nodiscard]] Position durable_position() const;
     // Counts the marks that may have put a table in need of a copy.
     [[nodiscard]] std::uint64_t table_revision() const { return table_revision_; }
