@@ -156,7 +156,7 @@ TEST(Pgoutput, ReadsEveryField) {
 
 testing::AssertionResult is_refused(const std::string& message) {
     RowMessage row;
-    return refuses([&] { describe(message, row); }, ErrorKind::needs_person, "not pgoutput");
+    return refuses([&] { describe(message, row); }, ErrorKind::needs_person, "protocol");
 }
 
 TEST(Pgoutput, EveryTruncationIsAnError) {
