@@ -9,8 +9,15 @@ dependencies:
   - ccache=4.14
   - mold=2.40
   - pkg-config=0.29
+  - patchelf=0.19
+  - pip
   # Libraries
   - libarrow=25.0
+  - libarrow-compute=25.0
+  - libparquet=25.0
+  - libduckdb=1.5.1
+  - simdjson=4.6
+  - nanobind=2.12
   - libpq=18
   - libsqlite=3.54
   - nlohmann_json=3.12
@@ -27,6 +34,9 @@ dependencies:
   - pytest=9.1
   - pytest-xdist=3.8
   - psycopg=3.3
+  - pyarrow-core=25.0
+  - pandas=3.0
+  - polars=1.44
   # Lint
   - clang-22=22.1.0
   - clang-format=22.1.0

@@ -1,10 +1,13 @@
 # The libraries of environment.yml, as imported targets. Their headers count as system headers.
 
 find_package(Arrow REQUIRED)
+find_package(ArrowCompute REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(Parquet REQUIRED)
 find_package(PostgreSQL REQUIRED)
+find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
 
 find_package(SQLite3 REQUIRED)
@@ -18,3 +21,9 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 add_library(tailrace::lz4 ALIAS PkgConfig::lz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 add_library(tailrace::xxhash ALIAS PkgConfig::xxhash)
+
+find_library(DUCKDB_LIBRARY duckdb REQUIRED)
+find_path(DUCKDB_INCLUDE_DIR duckdb.h REQUIRED)
+add_library(tailrace::duckdb SHARED IMPORTED)
+set_target_properties(tailrace::duckdb PROPERTIES
+    IMPORTED_LOCATION ${DUCKDB_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${DUCKDB_INCLUDE_DIR})

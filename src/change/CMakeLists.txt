@@ -1,1 +1,1 @@
-tailrace_library(change PUBLIC tailrace_base PRIVATE Arrow::arrow_shared)
+tailrace_library(change PUBLIC tailrace_base Arrow::arrow_shared PRIVATE ArrowCompute::arrow_compute_shared)

@@ -1,4 +1,9 @@
+# All but main.cc is a library, which the Python module uses too.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_executable(tailrace ${sources})
-target_link_libraries(tailrace PRIVATE tailrace_control tailrace_postgres tailrace_warnings CLI11::CLI11)
+list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+add_library(tailrace_cli STATIC ${sources})
+target_link_libraries(tailrace_cli PUBLIC tailrace_control PRIVATE tailrace_formats tailrace_postgres tailrace_warnings)
+
+add_executable(tailrace main.cc)
+target_link_libraries(tailrace PRIVATE tailrace_cli tailrace_warnings CLI11::CLI11)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS TAILRACE_VERSION="${PROJECT_VERSION}")

@@ -3,13 +3,10 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-foreach(folder base change log pipeline postgres control)
+foreach(folder base change log query formats pipeline topics postgres control)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
     add_executable(${folder}_test ${sources})
     target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_link_libraries(${folder}_test PRIVATE
         tailrace_${folder} tailrace_warnings GTest::gmock GTest::gmock_main rapidcheck)
 endforeach()
-
-# Arrow itself judges whether decoded arrays are valid.
-target_link_libraries(change_test PRIVATE Arrow::arrow_shared)

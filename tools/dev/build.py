@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Sequence
 
-from tools.dev import toolchain
+from tools.dev import duckdb_header, toolchain
 from tools.dev.folders import ROOT
 from tools.dev.lock import locked
 from tools.dev.process import cores, run
@@ -48,6 +48,7 @@ def _configure(sanitizer: str | None) -> None:
         "-GNinja",
         f"-DCMAKE_CXX_COMPILER={toolchain.compiler()}",
         f"-DCMAKE_PREFIX_PATH={toolchain.prefix()}",
+        f"-DDUCKDB_INCLUDE_DIR={duckdb_header.include_dir(toolchain.variables())}",
         f"-DTAILRACE_SANITIZE={sanitizer or ''}",
     ]
     stamp = folder / ".configured"

@@ -1,0 +1,1 @@
+tailrace_library(formats PUBLIC tailrace_change PRIVATE Parquet::parquet_shared simdjson::simdjson)

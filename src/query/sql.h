@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "change/rows.h"
+
+namespace tailrace {
+
+// Rows as of one moment.
+struct Relation {
+    RowSchema schema;  // May have the columns of change/cell_notes.h.
+    // Gives the same rows each time. It may be called from any thread, and its streams may be read side by side.
+    std::function<std::unique_ptr<RowStream>(const std::stop_token&)> scan;
+};
+
+// What a query can name. `name` is as it was written, its parts joined by dots. Each throws if it names nothing.
+class SqlCatalog {
+public:
+    virtual ~SqlCatalog() = default;
+    // FROM name
+    virtual Relation rows(const std::string& name) = 0;
+    // FROM changes('name')
+    virtual Relation changes(const std::string& name) = 0;
+};
+
+// Runs one SELECT, which can read the catalog's relations and nothing else. `catalog` is used only until this returns.
+// What does not fit in memory goes to a private folder in `scratch`. A stop makes this or the stream throw Stopped.
+std::unique_ptr<RowStream> run_sql(std::string_view query, SqlCatalog& catalog, const std::filesystem::path& scratch,
+                                   const std::stop_token& stop);
+
+}  // namespace tailrace

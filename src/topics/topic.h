@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "change/rows.h"
+#include "log/log.h"
+#include "query/sql.h"
+
+namespace tailrace {
+
+// What one frame of the log holds for a topic.
+struct TopicPiece {
+    Offset offset{};
+    Epoch epoch{};
+    bool ends_entry = false;
+    Rows rows;  // Null if it holds nothing for this topic.
+};
+
+// Follows a topic through its log. Driven by one thread at a time; it may outlive the Topic.
+class TopicReader {
+public:
+    virtual ~TopicReader() = default;
+    // That of the last piece's rows. It starts as the topic's present one, which older rows are given too, and is
+    // another pointer only once the reader has met a newer definition.
+    [[nodiscard]] virtual RowSchema schema() const = 0;
+    // As LogReader's.
+    virtual std::optional<TopicPiece> next() = 0;
+    virtual bool wait(Clock::duration timeout, const std::stop_token& stop) = 0;
+};
+
+enum class TopicKind : std::uint8_t { registered, captured };
+
+// Whether a registered topic's rows come with _offset and _time. A captured table's always do.
+enum class WithOffsets : bool { no, yes };
+
+// A named stream of rows. Safe to call from any thread.
+class Topic {
+public:
+    virtual ~Topic() = default;
+
+    [[nodiscard]] virtual const std::string& name() const = 0;
+    [[nodiscard]] virtual TopicKind kind() const = 0;
+    // Tells it from an earlier topic of the same name. Fit to be a file's name.
+    [[nodiscard]] virtual std::string id() const = 0;
+    // Its own columns, without those that describe a change.
+    [[nodiscard]] virtual RowSchema columns() const = 0;
+    [[nodiscard]] virtual const Log& log() const = 0;
+
+    // `offset` is within the log.
+    [[nodiscard]] virtual std::unique_ptr<TopicReader> read_from(Offset offset, WithOffsets with_offsets) const = 0;
+    // For SQL, as of now. Each throws rather than give only a part of the answer.
+    [[nodiscard]] virtual Relation rows() const = 0;
+    [[nodiscard]] virtual Relation changes() const = 0;
+};
+
+// `name`, with more underscores in front if `columns` has one of that name already, in any case.
+std::string unused_column_name(std::string name, const arrow::Schema& columns);
+
+}  // namespace tailrace
