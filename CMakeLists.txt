@@ -9,4 +9,5 @@ foreach(folder base change log query formats pipeline topics connectors/postgres
     add_subdirectory(src/${folder})
 endforeach()
 
+add_subdirectory(python)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

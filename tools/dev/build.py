@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from pathlib import Path
 from typing import Sequence
@@ -9,9 +10,10 @@ from typing import Sequence
 from tools.dev import duckdb_header, toolchain
 from tools.dev.folders import ROOT
 from tools.dev.lock import locked
-from tools.dev.process import cores, run
+from tools.dev.process import cores, run, run_aside
 
 SANITIZERS = ("address", "thread")
+_NINJA_ROUTINE = re.compile(r"ninja: (Entering directory|no work to do)|.*Re-checking globbed directories")
 
 
 def build_dir(sanitizer: str | None = None) -> Path:
@@ -23,6 +25,15 @@ def build(targets: Sequence[str], sanitizer: str | None = None) -> None:
     with locked(folder / ".lock", "building"):
         _configure(sanitizer)
         run(["ninja", "-C", folder, f"-j{cores()}", "-k0", *targets], toolchain.variables())
+
+
+def python_package() -> Path:
+    """Like `program`, and builds the module too. Silent if both were up to date, and never uses standard output."""
+    command = ["ninja", "-C", str(build_dir()), f"-j{cores()}", "-k0", "tailrace", "python_module"]
+    with locked(build_dir() / ".lock", "building"):
+        _configure(None)
+        run_aside(command, toolchain.variables(), routine=_NINJA_ROUTINE)
+    return build_dir() / "bin" / "tailrace"
 
 
 def program(sanitizer: str | None = None) -> Path:
@@ -48,6 +59,7 @@ def _configure(sanitizer: str | None) -> None:
         "-GNinja",
         f"-DCMAKE_CXX_COMPILER={toolchain.compiler()}",
         f"-DCMAKE_PREFIX_PATH={toolchain.prefix()}",
+        f"-DPython_EXECUTABLE={toolchain.prefix() / 'bin' / 'python'}",
         f"-DDUCKDB_INCLUDE_DIR={duckdb_header.include_dir(toolchain.variables())}",
         f"-DTAILRACE_SANITIZE={sanitizer or ''}",
     ]

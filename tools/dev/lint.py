@@ -13,7 +13,7 @@ from tools.dev.process import DevError, run, say
 def lint(within: Sequence[str]) -> None:
     """Runs every linter, quickest first, even after one has failed."""
     cxx, python, shell = (sources.find(language, within) for language in ("c++", "python", "shell"))
-    typed = [file for file in python if file.suffix == ".py" and ROOT / "tests" not in file.parents]
+    typed = [file for file in python if file.suffix in (".py", ".pyi") and ROOT / "tests" not in file.parents]
     passed = {
         "clang-format": _passes(["clang-format", "--dry-run", "--Werror"], cxx),
         "ruff format": _passes(["ruff", "format", "--quiet", "--diff"], python),

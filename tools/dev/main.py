@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+from pathlib import Path
 from typing import Sequence
 
 from tools.dev import build, lint, testing, toolchain
@@ -13,6 +15,7 @@ usage: ./dev COMMAND
 
   demo                     replicate a live shop between throw-away databases, and check the copy
   build [TARGET..]         build an optimised build/bin/tailrace, or the CMake targets named
+  python [ARG..]           run Python with the built tailrace module importable
   test                     run every test that CI runs
   test unit [FOLDER..]     only the unit tests; GoogleTest flags may follow
   test e2e [ARG..]         only the end-to-end tests; the arguments go to pytest
@@ -33,11 +36,12 @@ def main(arguments: Sequence[str]) -> int:
         "demo": _demo,
         "fmt": lint.fmt,
         "lint": lint.lint,
+        "python": _python,
         "soak": _soak,
         "test": _test,
     }
     name, *rest = arguments or ["--help"]
-    wants_help = name in ("-h", "--help", "help") or (rest in (["-h"], ["--help"]) and name != "bench")
+    wants_help = name in ("-h", "--help", "help") or (rest in (["-h"], ["--help"]) and name not in ("bench", "python"))
     if wants_help:
         print(USAGE, end="")
         return 0
@@ -89,4 +93,11 @@ def _demo(arguments: Sequence[str]) -> None:
 
 
 def _bench(arguments: Sequence[str]) -> None:
-    become(["python", "-m", "bench", *arguments], toolchain.runtime_variables(build.program()))
+    become(["python", "-m", "bench", *arguments], toolchain.runtime_variables(build.python_package()))
+
+
+def _python(arguments: Sequence[str]) -> None:
+    # Unlike a test, this is meant to reach the developer's own databases and data directory.
+    env = {**toolchain.variables(), "TAILRACE_BIN": str(build.python_package())}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [env["PYTHONPATH"], os.environ.get("PYTHONPATH")]))
+    become(["python", *arguments], env, Path.cwd())

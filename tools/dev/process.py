@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Mapping, NoReturn, Sequence
+from typing import Mapping, NoReturn, Pattern, Sequence
 
 from tools.dev.folders import ROOT
 
@@ -28,13 +28,26 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None, *, 
     output = subprocess.PIPE if quiet else None
     errors = subprocess.STDOUT if quiet else None
     result = subprocess.run(command, cwd=ROOT, env=env, stdout=output, stderr=errors, check=False)
-    if result.returncode != 0:
-        if quiet:
-            sys.stderr.write(result.stdout.decode(errors="replace"))
-        raise DevError(f"{Path(command[0]).name} failed with status {result.returncode}")
+    if result.returncode != 0 and quiet:
+        sys.stderr.write(result.stdout.decode(errors="replace"))
+    _require_success(command, result.returncode)
 
 
-def become(command: Sequence[str | Path], env: Mapping[str, str]) -> NoReturn:
+def run_aside(command: Sequence[str], env: Mapping[str, str], *, routine: Pattern[str]) -> None:
+    """Leaves standard input and output alone. What the command prints goes to standard error, but for routine lines."""
+    with subprocess.Popen(
+        command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace"
+    ) as process:
+        sys.stderr.writelines(line for line in process.stdout or () if not routine.match(line))
+    _require_success(command, process.returncode)
+
+
+def _require_success(command: Sequence[str | Path], status: int) -> None:
+    if status != 0:
+        raise DevError(f"{Path(command[0]).name} failed with status {status}")
+
+
+def become(command: Sequence[str | Path], env: Mapping[str, str], folder: Path = ROOT) -> NoReturn:
     """Replaces this process, so that signals reach the program that has cleaning up to do."""
-    os.chdir(ROOT)
+    os.chdir(folder)
     os.execvpe(command[0], tuple(command), env)

@@ -9,8 +9,8 @@ from typing import Iterator, Sequence
 from tools.dev.folders import ROOT
 from tools.dev.process import DevError
 
-_PLACES = ("dev", ".ci", "bench", "src", "tests", "tools")
-_SUFFIXES = {".cc": "c++", ".h": "c++", ".py": "python", ".sh": "shell"}
+_PLACES = ("dev", ".ci", "bench", "examples", "python", "src", "tests", "tools")
+_SUFFIXES = {".cc": "c++", ".h": "c++", ".py": "python", ".pyi": "python", ".sh": "shell"}
 
 
 def find(language: str, within: Sequence[str] = ()) -> list[Path]:

@@ -40,6 +40,8 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
 
 
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
+    # The module is always the optimised one: a sanitised one would need a sanitised Python.
+    build.python_package()
     env = toolchain.runtime_variables(build.program(sanitizer))
     # Up front, so that no test's deadline includes a download.
     for version in (postgres_install.OLDEST, postgres_install.NEWEST):
@@ -53,7 +55,7 @@ def soak(name: str | None, arguments: Sequence[str]) -> None:
     known = sorted(file.stem for file in ROOT.glob("tests/soak/*.py") if '"__main__"' in file.read_text())
     if name and name not in known:
         raise DevError(f"there is no soak named '{name}'; choose from {', '.join(known)}")
-    env = toolchain.runtime_variables(build.program())
+    env = toolchain.runtime_variables(build.python_package())
     if name:
         become(["python", "-m", f"tests.soak.{name}", *arguments], env)
     for each in known:

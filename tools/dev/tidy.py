@@ -15,7 +15,7 @@ from tools.dev.folders import ROOT, cache_dir
 from tools.dev.process import cores, say
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
-_INCLUDE_ROOTS = (ROOT / "src", ROOT / "tests" / "unit")
+_INCLUDE_ROOTS = (ROOT / "src", ROOT / "python", ROOT / "tests" / "unit")
 
 
 def passes(files: Sequence[Path]) -> bool:

@@ -33,7 +33,7 @@ def variables() -> dict[str, str]:
     env.update(
         PATH=os.pathsep.join([str(prefix() / "bin"), os.environ.get("PATH", os.defpath)]),
         PKG_CONFIG_PATH=str(prefix() / "lib" / "pkgconfig"),
-        PYTHONPATH=str(ROOT),
+        PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "build" / "python")]),
         PYTHONNOUSERSITE="1",
         CCACHE_DIR=str(cache_dir() / "ccache"),
         CCACHE_BASEDIR=str(ROOT),
