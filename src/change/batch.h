@@ -67,6 +67,7 @@ public:
         return {};
     }
 
+    [[nodiscard]] bool has_values() const { return stored_; }
     [[nodiscard]] bool has_absent() const { return !stored_ || absent_ != nullptr; }
     [[nodiscard]] bool has_text() const { return texts_.offsets != nullptr; }
 

@@ -22,6 +22,7 @@ namespace {
 enum Arrays : std::uint8_t { with_values = 1, with_absent = 2, with_texts = 4 };
 
 constexpr std::size_t ipc_alignment = 8;
+constexpr int leading_arrays = 4;
 
 std::shared_ptr<arrow::DataType> arrow_type(ValueType type) {
     switch (type.kind) {
@@ -105,6 +106,12 @@ std::shared_ptr<arrow::RecordBatch> read_arrays(const std::shared_ptr<arrow::Sch
     auto arrays = arrow::ipc::ReadRecordBatch(schema, &no_dictionaries, options, &reader);
     if (!arrays.ok() || !(*arrays)->Validate().ok()) Decoder::malformed();
     return *std::move(arrays);
+}
+
+std::string_view take_message(Decoder& in, const char* payload) {
+    const std::string_view size = in.take(sizeof(std::uint32_t));
+    in.take(-static_cast<std::size_t>(size.end() - payload) % ipc_alignment);
+    return in.take(load<std::uint32_t>(size.begin()));
 }
 
 }  // namespace
@@ -231,9 +238,7 @@ ChangeBatch decode_batch(Decoder& in, const std::shared_ptr<const char[]>& owner
     const std::size_t width = schema->columns.size();
     const std::string_view layout = in.view();
     if (layout.size() != width && layout.size() != 2 * width) Decoder::malformed();
-    const std::string_view size = in.take(sizeof(std::uint32_t));
-    in.take(-static_cast<std::size_t>(size.end() - owner.get()) % ipc_alignment);
-    const std::string_view message = in.take(load<std::uint32_t>(size.begin()));
+    const std::string_view message = take_message(in, owner.get());
 
     ChangeBatch batch{.schema = std::move(schema), .transactions = std::move(transactions)};
     batch.arrays = read_arrays(arrow_schema(*batch.schema, layout), std::make_shared<SharedBytes>(owner, message));
@@ -260,6 +265,25 @@ ChangeBatch decode_batch(Decoder& in, const std::shared_ptr<const char[]>& owner
         }
     }
     return batch;
+}
+
+void skip_batch(Decoder& in, const std::shared_ptr<const char[]>& owner) {
+    in.view();
+    take_message(in, owner.get());
+}
+
+std::shared_ptr<arrow::DataType> stored_arrow_type(ValueType type) { return arrow_type(type); }
+
+arrow::ArrayDataVector value_arrays(const ChangeBatch& batch) {
+    arrow::ArrayDataVector arrays;
+    int next = leading_arrays;
+    for (const auto* views : {&batch.columns, &batch.before}) {
+        for (const ColumnView& view : *views) {
+            arrays.push_back(view.has_values() ? batch.arrays->column_data(next) : nullptr);
+            if (view.has_values()) next += 1 + (view.has_absent() ? 1 : 0) + (view.has_text() ? 1 : 0);
+        }
+    }
+    return arrays;
 }
 
 }  // namespace tailrace

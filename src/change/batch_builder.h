@@ -7,6 +7,11 @@
 #include "base/buffer.h"
 #include "change/batch.h"
 
+namespace arrow {
+struct ArrayData;
+class DataType;
+}  // namespace arrow
+
 namespace tailrace {
 
 // Takes one column's cells straight into Arrow's layout.
@@ -102,5 +107,11 @@ class Decoder;
 // The inverse of BatchBuilder::encode. It copies no cell: `owner` keeps the decoder's bytes, which start at it.
 ChangeBatch decode_batch(Decoder& in, const std::shared_ptr<const char[]>& owner, SchemaPtr schema,
                          std::shared_ptr<const std::vector<Transaction>> transactions);
+// Passes over a batch without looking into it.
+void skip_batch(Decoder& in, const std::shared_ptr<const char[]>& owner);
+
+std::shared_ptr<arrow::DataType> stored_arrow_type(ValueType type);
+// The array of values of each column, then of each column of the old image. Null where every cell is absent.
+std::vector<std::shared_ptr<arrow::ArrayData>> value_arrays(const ChangeBatch& batch);
 
 }  // namespace tailrace

@@ -90,7 +90,7 @@ Buffer FrameBuilder::encode(const Position& position) {
     return payload;
 }
 
-Frame FrameDecoder::decode(const std::shared_ptr<const char[]>& bytes, std::size_t size) {
+Frame FrameDecoder::decode(const std::shared_ptr<const char[]>& bytes, std::size_t size, std::optional<TableId> only) {
     Decoder in{{bytes.get(), size}};
     Frame frame = decode_marks(in);
     auto transactions = std::make_shared<std::vector<Transaction>>(in.count());
@@ -98,8 +98,12 @@ Frame FrameDecoder::decode(const std::shared_ptr<const char[]>& bytes, std::size
         transaction = {in.string(), {in.string()}, Timestamp{std::chrono::microseconds{in.number<std::int64_t>()}}};
     }
     for (auto left = in.count(); left > 0; --left) {
-        SchemaPtr schema = schema_for(in.view());
-        frame.batches.push_back(decode_batch(in, bytes, std::move(schema), transactions));
+        const std::string_view schema = in.view();
+        if (only && Decoder{schema}.number<TableId>() != *only) {
+            skip_batch(in, bytes);
+        } else {
+            frame.batches.push_back(decode_batch(in, bytes, schema_for(schema), transactions));
+        }
     }
     return frame;
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -62,8 +63,8 @@ private:
 // Remembers schemas, so that batches of one version share a pointer.
 class FrameDecoder {
 public:
-    // `bytes` must be aligned to 8. Batches point into it and keep it.
-    Frame decode(const std::shared_ptr<const char[]>& bytes, std::size_t size);
+    // `bytes` must be aligned to 8. Batches point into it and keep it. With `only`, other tables' are left out.
+    Frame decode(const std::shared_ptr<const char[]>& bytes, std::size_t size, std::optional<TableId> only = {});
     // Marks and position only.
     static Frame decode_without_changes(std::string_view payload);
 

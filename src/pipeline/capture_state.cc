@@ -91,6 +91,8 @@ std::string CaptureState::encode() const {
     return std::string(bytes.view());
 }
 
+CaptureState CaptureState::at(const RestartPoint& restart) { return decode(restart.state); }
+
 CaptureState CaptureState::read(const Log& log) {
     const RestartPoint restart = log.last_restart_point();
     CaptureState state = decode(restart.state);

@@ -10,6 +10,7 @@
 namespace tailrace {
 
 class Log;
+struct RestartPoint;
 
 struct CapturedTable {
     SchemaPtr schema;
@@ -34,6 +35,7 @@ struct CaptureState {
     [[nodiscard]] bool any_in_log() const;
 
     [[nodiscard]] std::string encode() const;
+    static CaptureState at(const RestartPoint& restart);
     // The state at the log's durable mark.
     static CaptureState read(const Log& log);
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -18,5 +19,10 @@ struct CapturedTopic {
 
 // One for each table that the log captures now, in order of name.
 std::vector<CapturedTopic> captured_topics(const std::string& source, const std::shared_ptr<const Log>& log);
+
+// The same for one query. All their relations stand at the log's present end, so that a join sees whole transactions.
+// Making a relation reads the log, and throws Stopped after a stop.
+std::vector<CapturedTopic> captured_topics_for_query(const std::string& source, const std::shared_ptr<const Log>& log,
+                                                     const std::stop_token& stop);
 
 }  // namespace tailrace

@@ -1,0 +1,119 @@
+#include "topics/captured_changes.h"
+
+#include <fmt/format.h>
+
+#include "base/error_code.h"
+#include "topics/captured_format.h"
+
+namespace tailrace::captured {
+namespace {
+
+// Turns steps into rows of one definition.
+class ChangeRows {
+public:
+    ChangeRows(const SchemaPtr& table, std::vector<ValueType> types)
+        : map_(table), format_(table, std::move(types), RowFormat::Kind::changes) {}
+
+    [[nodiscard]] const TableSchema& table() const { return map_.present(); }
+    [[nodiscard]] const RowSchema& schema() const { return format_.schema(); }
+    Rows of(Step& step) { return step.batch ? format_.changes({*std::move(step.batch), map_}, step.offset) : nullptr; }
+
+private:
+    ColumnMap map_;
+    RowFormat format_;
+};
+
+class ChangeReader final : public TopicReader {
+public:
+    ChangeReader(TableMoment moment, Offset from)
+        : rows_(moment.schema, stored_types(*moment.schema)), feed_(std::move(moment), from) {}
+
+    [[nodiscard]] RowSchema schema() const override { return rows_.schema(); }
+
+    std::optional<TopicPiece> next() override {
+        std::optional<Step> step = feed_.next();
+        if (!step) {
+            if (feed_.removed()) throw no_longer_captured(feed_.moment().topic);
+            return std::nullopt;
+        }
+        if (const SchemaPtr newer = std::exchange(newer_, nullptr); newer && *newer != rows_.table()) {
+            rows_ = {newer, stored_types(*newer)};
+        }
+        if (step->offset >= feed_.moment().end) newer_ = step->defined;
+        return TopicPiece{step->offset, step->epoch, step->ends_entry, rows_.of(*step)};
+    }
+
+    bool wait(Clock::duration timeout, const std::stop_token& stop) override { return feed_.wait(timeout, stop); }
+
+private:
+    ChangeRows rows_;
+    TableFeed feed_;
+    SchemaPtr newer_;  // The last piece's rows came before it.
+};
+
+class ChangeScan final : public RowStream {
+public:
+    ChangeScan(const TableMoment& moment, ChangeRows rows, std::stop_token stop)
+        : feed_(moment, Offset{}), rows_(std::move(rows)), stop_(std::move(stop)) {}
+
+    [[nodiscard]] RowSchema schema() const override { return rows_.schema(); }
+
+    Rows next() override {
+        while (std::optional<Step> step = feed_.next_before_end(stop_)) {
+            if (step->batch) return rows_.of(*step);
+        }
+        return nullptr;
+    }
+
+private:
+    TableFeed feed_;
+    ChangeRows rows_;
+    std::stop_token stop_;
+};
+
+std::vector<ValueType> survey_types(const TableMoment& moment, const std::stop_token& stop) {
+    TypeSurvey survey{*moment.schema};
+    if (survey.numbers().empty()) return survey.types();
+    ColumnMap map{moment.schema};
+    TableFeed feed{moment, Offset{}};
+    while (std::optional<Step> step = feed.next_before_end(stop)) {
+        if (!step->batch) continue;
+        const ShapedBatch batch{*std::move(step->batch), map};
+        for (const std::size_t column : survey.numbers()) {
+            for (std::size_t row = 0; row < batch.size(); ++row) {
+                survey.add(column, batch.cell(row, column));
+                if (batch.change(row).has_before()) survey.add(column, batch.origin(row, column));
+            }
+        }
+    }
+    return survey.types();
+}
+
+}  // namespace
+
+std::unique_ptr<TopicReader> read_changes(TableMoment moment, Offset from) {
+    return std::make_unique<ChangeReader>(std::move(moment), from);
+}
+
+Relation all_changes(const TableMoment& moment, const std::stop_token& stop) {
+    // What was freed cannot be asked whether it held any of this table's.
+    if (const auto begin = std::to_underlying(moment.log->begin()); begin != 0) {
+        throw Error{ErrorKind::needs_person,
+                    fmt::format("the changes of {} cannot be given in full: retention has freed those before offset {}",
+                                moment.topic, begin),
+                    fmt::format("Read those that remain with `tailrace tail {} --from {}`.", moment.topic, begin),
+                    error_code::incomplete_answer};
+    }
+    const ChangeRows rows{moment.schema, survey_types(moment, stop)};
+    return {rows.schema(), [moment, rows](const std::stop_token& stop_scan) {
+                return std::make_unique<ChangeScan>(moment, rows, stop_scan);
+            }};
+}
+
+Error no_longer_captured(const std::string& topic) {
+    return {ErrorKind::needs_person, fmt::format("the table of {} is no longer captured", topic),
+            "To capture it again, run `tailrace sync` with --tables and --exclude that let it in.",
+            error_code::not_found};
+}
+
+}  // namespace tailrace::captured
