@@ -22,6 +22,14 @@ add_library(tailrace::lz4 ALIAS PkgConfig::lz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 add_library(tailrace::xxhash ALIAS PkgConfig::xxhash)
 
+# These two come with Arrow.
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+add_library(tailrace::utf8proc SHARED IMPORTED)
+set_target_properties(tailrace::utf8proc PROPERTIES IMPORTED_LOCATION ${UTF8PROC_LIBRARY})
+find_library(ICONV_LIBRARY iconv REQUIRED)
+add_library(tailrace::iconv SHARED IMPORTED)
+set_target_properties(tailrace::iconv PROPERTIES IMPORTED_LOCATION ${ICONV_LIBRARY})
+
 find_library(DUCKDB_LIBRARY duckdb REQUIRED)
 find_path(DUCKDB_INCLUDE_DIR duckdb.h REQUIRED)
 add_library(tailrace::duckdb SHARED IMPORTED)

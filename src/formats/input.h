@@ -11,10 +11,20 @@ namespace tailrace {
 
 enum class InputFormat : std::uint8_t { csv, json, parquet };
 
+// What a row of CSV with nothing in it is: a gap in the table, or a row of NULLs.
+enum class EmptyRows : std::uint8_t { skip, keep };
+
 struct InputOptions {
     std::optional<InputFormat> format;  // By default, told from the name and the contents.
     // The columns that the rows are for. Without them, the types are found from the values.
     RowSchema columns;
+
+    // The rest settle what a file leaves open. Messages call each by its flag: --header-line, and so on.
+    std::string encoding;                      // As iconv names it. By default UTF-8, or UTF-16 where it shows.
+    std::string delimiter;                     // One ASCII character, or "tab".
+    std::optional<char> decimal_mark;          // '.' or ','.
+    std::optional<std::uint64_t> header_line;  // From 1. What is above it is ignored.
+    std::optional<EmptyRows> empty_rows;       // By default skipped, but refused amid a single column.
 };
 
 // The rows of a file, or of standard input if `path` is "-". Input that is a pipe has been read to its end on return.
