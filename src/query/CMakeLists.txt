@@ -1,2 +1,2 @@
 tailrace_library(query PUBLIC tailrace_change
-    PRIVATE ArrowCompute::arrow_compute_shared nlohmann_json::nlohmann_json tailrace::duckdb)
+    PRIVATE nlohmann_json::nlohmann_json tailrace::duckdb)

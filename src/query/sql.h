@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -28,9 +29,11 @@ public:
     virtual Relation changes(const std::string& name) = 0;
 };
 
+inline constexpr std::uint64_t sql_memory_bytes = std::uint64_t{1} << 30U;
+
 // Runs one SELECT, which can read the catalog's relations and nothing else. `catalog` is used only until this returns.
 // What does not fit in memory goes to a private folder in `scratch`. A stop makes this or the stream throw Stopped.
 std::unique_ptr<RowStream> run_sql(std::string_view query, SqlCatalog& catalog, const std::filesystem::path& scratch,
-                                   const std::stop_token& stop);
+                                   const std::stop_token& stop, std::uint64_t memory_bytes = sql_memory_bytes);
 
 }  // namespace tailrace
