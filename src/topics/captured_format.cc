@@ -6,6 +6,7 @@
 #include <arrow/extension/uuid.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
 #include <limits>
@@ -20,6 +21,10 @@ namespace {
 
 using Array = std::shared_ptr<arrow::ArrayData>;
 using Type = std::shared_ptr<arrow::DataType>;
+
+constexpr const char* backfill_key = "tailrace.backfill";
+constexpr const char* type_key = "tailrace.type";
+constexpr const char* number_type = "numeric";
 
 // In the order of Op.
 constexpr std::string_view op_names[] = {"read", "insert", "update", "upsert", "delete", "truncate"};
@@ -174,6 +179,14 @@ private:
     std::vector<Note> texts_;
 };
 
+std::shared_ptr<arrow::Field> field_of(const Column& column, ValueType shown, const TableSchema& table) {
+    auto metadata = std::make_shared<arrow::KeyValueMetadata>();
+    if (shown == column.type && is_number_as_string(column, table)) metadata->Append(type_key, number_type);
+    // No change tells a consumer what the rows that it has already hold in a new column.
+    if (column.backfill == Backfill::value) metadata->Append(backfill_key, column.backfill_text);
+    return arrow::field(column.name, shown_type(shown), metadata->size() > 0 ? metadata : nullptr);
+}
+
 // In the notes, a field of the old image must not be mistaken for a column with a dot in its name.
 std::string old_image_name(const arrow::Schema& columns) {
     std::string name = unused_column_name("_before", columns);
@@ -185,11 +198,16 @@ std::string old_image_name(const arrow::Schema& columns) {
 
 }  // namespace
 
+bool holds_numbers_as_strings(const arrow::Field& field) {
+    return field.type()->id() == arrow::Type::STRING && field.HasMetadata() &&
+           field.metadata()->Get(type_key).ValueOr("") == number_type;
+}
+
 RowFormat::RowFormat(SchemaPtr table, std::vector<ValueType> types, Kind kind)
     : table_(std::move(table)), types_(std::move(types)), kind_(kind) {
     arrow::FieldVector fields;
     for (std::size_t i = 0; i < types_.size(); ++i) {
-        fields.push_back(arrow::field(table_->columns[i].name, shown_type(types_[i])));
+        fields.push_back(field_of(table_->columns[i], types_[i], *table_));
     }
     const arrow::Schema own{fields};
     if (kind == Kind::changes) {

@@ -7,7 +7,14 @@
 #include "change/rows.h"
 #include "topics/captured_cells.h"
 
+namespace arrow {
+class Field;
+}
+
 namespace tailrace::captured {
+
+// True for the field of a column that is_number_as_string(), unless it was given a decimal type.
+bool holds_numbers_as_strings(const arrow::Field& field);
 
 // The Arrow form of a table's rows or changes. docs/captured-topics.md describes it.
 class RowFormat {

@@ -165,9 +165,9 @@ void DecimalFit::add(const Cell& cell) {
     written_scale_ = std::max(written_scale_, digits->written_scale);
 }
 
-ValueType DecimalFit::type() const {
+ValueType DecimalFit::type(std::size_t wanted_scale) const {
     return {ValueKind::decimal, most_digits,
-            static_cast<std::uint8_t>(std::min(written_scale_, most_digits - whole_digits_))};
+            static_cast<std::uint8_t>(std::min(std::max(written_scale_, wanted_scale), most_digits - whole_digits_))};
 }
 
 bool DecimalFit::holds_all() const { return !misfit_ && whole_digits_ + needed_scale_ <= most_digits; }

@@ -30,7 +30,8 @@ std::optional<Int128> parse_scaled(std::string_view text, ValueType type);
 class DecimalFit {
 public:
     void add(const Cell& cell);
-    [[nodiscard]] ValueType type() const;
+    // With a scale of at least `wanted_scale`, if there is room.
+    [[nodiscard]] ValueType type(std::size_t wanted_scale = 0) const;
     [[nodiscard]] bool holds_all() const;
 
 private:
