@@ -105,7 +105,7 @@ struct Scan {
         const Owned<duckdb_table_function, duckdb_destroy_table_function> function{duckdb_create_table_function()};
         duckdb_table_function_set_name(function.get(), scan_function);
         duckdb_table_function_add_parameter(function.get(),
-                                            Type{duckdb_create_logical_type(DUCKDB_TYPE_UBIGINT)}.get());
+                                            Type{duckdb_create_logical_type(DUCKDB_TYPE_BIGINT)}.get());
         duckdb_table_function_set_bind(function.get(), bind);
         duckdb_table_function_set_init(function.get(), start);
         duckdb_table_function_set_function(function.get(), produce);
