@@ -24,7 +24,7 @@ public:
     [[nodiscard]] ErrorKind kind() const { return kind_; }
     [[nodiscard]] const std::string& message() const { return message_; }
     [[nodiscard]] const std::string& remedy() const { return remedy_; }
-    // The outside system's own code, such as a SQLSTATE, or empty.
+    // The outside system's own code, such as a SQLSTATE; one of base/error_code.h; or empty.
     [[nodiscard]] const std::string& code() const { return code_; }
 
     // The same error, reading "<context>: <message>".

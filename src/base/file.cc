@@ -78,6 +78,18 @@ iovec as_iovec(std::string_view bytes) {
 class RealFile final : public File {
 public:
     RealFile(Descriptor descriptor, Path path) : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
+    RealFile(const RealFile&) = delete;
+    RealFile& operator=(const RealFile&) = delete;
+    RealFile(RealFile&&) = delete;
+    RealFile& operator=(RealFile&&) = delete;
+
+    // Closing is not enough if a forked child shares the descriptor. Nor may the child give up its parent's lock.
+    ~RealFile() override {
+        if (locked_by_ == 0 || locked_by_ != ::getpid()) return;
+        struct flock request = whole_file_lock();
+        request.l_type = F_UNLCK;
+        ::fcntl(descriptor_.number(), F_OFD_SETLK, &request);
+    }
 
     [[nodiscard]] std::size_t read_at(std::uint64_t position, std::span<char> into) const override {
         std::size_t filled = 0;
@@ -124,18 +136,24 @@ public:
     }
 
     void lock() override {
-        struct flock request = whole_file_lock();
-        call("lock", [&](int file) { return ::fcntl(file, F_OFD_SETLKW, &request); });
+        while (!lock_unless_signalled()) {
+        }
     }
 
-    bool try_lock() override {
+    bool try_lock() override { return take_lock(F_OFD_SETLK); }
+    bool lock_unless_signalled() override { return take_lock(F_OFD_SETLKW); }
+
+private:
+    bool take_lock(int command) {
         struct flock request = whole_file_lock();
-        if (::fcntl(descriptor_.number(), F_OFD_SETLK, &request) == 0) return true;
-        if (errno == EAGAIN || errno == EACCES) return false;
+        if (::fcntl(descriptor_.number(), command, &request) == 0) {
+            locked_by_ = ::getpid();
+            return true;
+        }
+        if (errno == EINTR || (command == F_OFD_SETLK && (errno == EAGAIN || errno == EACCES))) return false;
         throw file_error("lock", path_, errno);
     }
 
-private:
     template <typename Call>
     std::invoke_result_t<Call, int> call(std::string_view action, Call system_call) const {
         const auto result = uninterrupted([&] { return system_call(descriptor_.number()); });
@@ -145,6 +163,7 @@ private:
 
     Descriptor descriptor_;
     Path path_;
+    pid_t locked_by_ = 0;
 };
 
 class RealFileWatch final : public FileWatch {
@@ -306,6 +325,25 @@ void replace_file(const Path& path, std::string_view contents) {
         ::unlink(temporary.c_str());
         throw;
     }
+}
+
+void replace_file_durably(const Path& path, std::string_view contents) {
+    FileSystem& files = real_file_system();
+    const Path temporary = path.parent_path() / ("." + path.filename().string() + ".tmp");
+    const std::unique_ptr<File> file = files.open_to_write(temporary);
+    file->truncate(0);
+    file->write_at(0, contents);
+    file->sync();
+    files.rename(temporary, path);
+    files.sync_directory(path.parent_path());
+}
+
+std::unique_ptr<File> wait_for_lock(const Path& path, const Interrupt& interrupt, FileSystem& files) {
+    std::unique_ptr<File> file = files.open_to_write(path);
+    while (!file->lock_unless_signalled()) {
+        if (interrupt) interrupt();
+    }
+    return file;
 }
 
 std::optional<FileLock> FileLock::try_lock(const Path& path) {

@@ -42,6 +42,11 @@ public:
     // An exclusive lock, held until this object is destroyed. It also excludes other Files of the same process.
     virtual void lock() = 0;
     [[nodiscard]] virtual bool try_lock() = 0;
+    // As lock(), but gives up, with false, if a signal's handler runs on this thread.
+    [[nodiscard]] virtual bool lock_unless_signalled() {
+        lock();
+        return true;
+    }
 };
 
 // Notices writes to one file by any process. Driven by one thread.
@@ -88,6 +93,13 @@ std::optional<std::string> read_whole_file(const std::filesystem::path& path);
 
 // Readers see the old contents or the new. Not synced: a power cut may leave either, or an empty file.
 void replace_file(const std::filesystem::path& path, std::string_view contents);
+
+// As replace_file(), but durable on return. The caller keeps other writers out.
+void replace_file_durably(const std::filesystem::path& path, std::string_view contents);
+
+// Opens the file, making it if need be, and waits for its lock. `interrupt` is called after each signal.
+std::unique_ptr<File> wait_for_lock(const std::filesystem::path& path, const Interrupt& interrupt,
+                                    FileSystem& files = real_file_system());
 
 // An exclusive lock that ends with this object or its process, however that ends.
 class FileLock {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <stop_token>
 
 namespace tailrace {
@@ -14,6 +15,10 @@ inline Timestamp wall_time() { return std::chrono::floor<std::chrono::microsecon
 
 // Throws Stopped as soon as a stop is requested.
 void sleep_for(Clock::duration length, const std::stop_token& stop);
+
+// Called now and then during a wait or long work, which it may end by throwing. May be empty.
+using Interrupt = std::function<void()>;
+inline constexpr std::chrono::milliseconds interrupt_period{50};
 
 // Paces work that should happen at most once in a period.
 class Interval {

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 #include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "base/error_code.h"
 #include "base/random.h"
 #include "log/mark.h"
 #include "log/segment.h"
@@ -59,7 +61,8 @@ private:
             throw Error{ErrorKind::needs_person,
                         fmt::format("offset {} is no longer in the log in {}: retention has freed it",
                                     std::to_underlying(offset_), segments_.directory().string()),
-                        "Read from a later offset, or take a fresh copy. A longer retention prevents this."};
+                        "Read from a later offset, or take a fresh copy. A longer retention prevents this.",
+                        error_code::offset_out_of_range};
         }
         // Not needed here, but it means that reading a log checks every byte of it.
         std::ignore = found->read_state();
@@ -74,7 +77,7 @@ private:
     std::unique_ptr<FileWatch> watch_;
 };
 
-class LocalLog final : public Log {
+class LocalLog final : public SharedLog {
 public:
     LocalLog(Segments segments, const Boundary& durable, const LocalLogOptions& options)
         : segments_(std::move(segments)),
@@ -133,6 +136,18 @@ public:
 
     std::unique_ptr<LogWriter> open_writer() override { return recover_and_open_writer(segments_, mark_, options_); }
 
+    void take_turn(const Turn& turn, const Interrupt& interrupt) override {
+        // Opened anew each time, or a child forked between turns would keep a killed parent's lock alive.
+        const std::unique_ptr<File> lock = wait_for_lock(lock_path_, interrupt, segments_.files());
+        run_locked(turn);
+    }
+
+    void recover_if_idle() override {
+        if (!has_leftovers(segments_, mark_.current())) return;
+        const std::unique_ptr<File> lock = segments_.files().open_to_write(lock_path_);
+        if (lock->try_lock()) run_locked([](LogWriter&, Offset) {});
+    }
+
     void retain(const Retention& retention, Offset needed, Timestamp now) override {
         const Offset kept_from = std::min(needed, mark_.current().segment);
         const std::vector<Offset> firsts = segments_.list();
@@ -148,6 +163,32 @@ public:
     }
 
 private:
+    void run_locked(const Turn& turn) {
+        const std::scoped_lock lock{turn_mutex_};
+        std::unique_ptr<TurnWriter> writer = std::move(turn_writer_);
+        // Each recovery draws a new epoch, so a frame of an abandoned entry never fits the one that takes its place.
+        if (!writer || !writer->resume()) writer = recover_for_turns(segments_, mark_, options_);
+        try {
+            turn(*writer, writer->segment());
+        } catch (...) {
+            end_turn(std::move(writer));
+            throw;
+        }
+        end_turn(std::move(writer));
+    }
+
+    void end_turn(std::unique_ptr<TurnWriter> writer) {
+        try {
+            if (!writer->is_settled()) {
+                writer->take_back();
+                writer = recover_for_turns(segments_, mark_, options_);
+            }
+            turn_writer_ = std::move(writer);
+        } catch (const Error&) {
+            turn_writer_.reset();  // The next turn recovers, or reports why it cannot.
+        }
+    }
+
     [[nodiscard]] std::uint64_t bytes_of(Offset segment) const {
         return segments_.files().size_of(segments_.path(segment)).value_or(0);
     }
@@ -173,6 +214,10 @@ private:
     const Segments segments_;
     const LocalLogOptions options_;
     mutable DurableMark mark_;
+    const std::filesystem::path lock_path_ = lock_path(segments_.directory());
+
+    std::mutex turn_mutex_;  // Taken with the write lock held, so never contended. Orders memory between threads.
+    std::unique_ptr<TurnWriter> turn_writer_;  // Settled, or null.
 };
 
 // The log exists from the moment its first segment has a name.
@@ -186,8 +231,8 @@ void create_log(FileSystem& files, const std::filesystem::path& directory) {
     std::ignore = Segments{files, directory, LogId{random_hex(log_id_digits)}}.create(Boundary{}, {});
 }
 
-std::unique_ptr<Log> open_existing_log(FileSystem& files, const std::filesystem::path& directory,
-                                       const LocalLogOptions& options) {
+std::unique_ptr<SharedLog> open_existing_log(FileSystem& files, const std::filesystem::path& directory,
+                                             const LocalLogOptions& options) {
     // The mark first: by the time the segments are listed, that which it names is there.
     const StoredMark stored = read_mark(files, directory).value_or(StoredMark{});
     const SegmentHeader last = Segments{files, directory, stored.log}.open_last(stored.end).header();
@@ -203,6 +248,11 @@ std::unique_ptr<Log> open_local_log(const std::filesystem::path& directory, cons
                                     FileSystem& files) {
     if (!local_log_exists(directory, files)) local_log::create_log(files, directory);
     return local_log::open_existing_log(files, directory, options);
+}
+
+std::unique_ptr<SharedLog> find_local_log(const std::filesystem::path& directory, const LocalLogOptions& options,
+                                          FileSystem& files) {
+    return local_log_exists(directory, files) ? local_log::open_existing_log(files, directory, options) : nullptr;
 }
 
 bool local_log_exists(const std::filesystem::path& directory, FileSystem& files) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "base/file.h"
@@ -26,6 +27,23 @@ struct LocalLogOptions {
 // After a crash, end() may stand before entries that were durable, until open_writer() has recovered them.
 std::unique_ptr<Log> open_local_log(const std::filesystem::path& directory, const LocalLogOptions& options = {},
                                     FileSystem& files = real_file_system());
+
+// A local log to which several processes and threads append, each in its turn.
+class SharedLog : public Log {
+public:
+    // `segment` is the offset of the last restart point.
+    using Turn = std::function<void(LogWriter& writer, Offset segment)>;
+
+    // Waits for the write lock, recovers if need be, and calls `turn`, during which no other turn runs and end() is the
+    // next entry's offset. It adds no two restart points in a row. What it leaves unsynced is cut off.
+    virtual void take_turn(const Turn& turn, const Interrupt& interrupt) = 0;
+    // For a reader: brings end() up to date after a crash, unless a writer is there to do so.
+    virtual void recover_if_idle() = 0;
+};
+
+// As open_local_log(), but null if there is none.
+std::unique_ptr<SharedLog> find_local_log(const std::filesystem::path& directory, const LocalLogOptions& options = {},
+                                          FileSystem& files = real_file_system());
 
 bool local_log_exists(const std::filesystem::path& directory, FileSystem& files = real_file_system());
 

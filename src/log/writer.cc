@@ -15,6 +15,12 @@
 //    So only the last segment can have a tail, and its start is durable even when the mark is torn.
 //
 // Recovery changes no byte that it keeps, so a crash during it leaves the same work for the next.
+//
+// Writers that take turns recover on their first, and later only if a turn left something behind:
+//
+// 6. No process outlives a power cut, so after its first turn a writer can meet only what a killed or failed one left
+//    in the page cache. That was written in order: either the bytes just past the mark are not zeros, or the file ends
+//    there and the next segment has been made, or there is nothing.
 
 #include "log/writer.h"
 
@@ -22,6 +28,7 @@
 #include <lz4.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <optional>
 #include <string>
@@ -98,7 +105,7 @@ void check_size(std::string_view what, std::size_t bytes) {
 }
 
 std::unique_ptr<File> take_write_lock(const Segments& segments) {
-    std::unique_ptr<File> lock = segments.files().open_to_write(segments.directory() / "lock");
+    std::unique_ptr<File> lock = segments.files().open_to_write(lock_path(segments.directory()));
     if (lock->try_lock()) return lock;
     throw Error{ErrorKind::needs_person,
                 fmt::format("the log in {} is in use by another writer", segments.directory().string()),
@@ -128,13 +135,26 @@ void write_again(File& file, std::uint64_t begin, std::uint64_t end) {
     }
 }
 
-class Writer final : public LogWriter {
+enum class Tail : std::uint8_t { nothing, padding, leftovers };
+
+// What follows `end` in its segment, as far as point 6 can tell.
+Tail tail_at(const Segments& segments, const File& file, const SegmentHeader& header, const Boundary& end) {
+    std::array<char, frame_header_bytes> bytes{};
+    if (file.read_at(header.first_frame_byte() + end.position, bytes) > 0) {
+        return bytes == decltype(bytes){} ? Tail::padding : Tail::leftovers;
+    }
+    const bool sealed = end.position > 0 && segments.files().size_of(segments.path(end.offset));
+    return sealed ? Tail::leftovers : Tail::nothing;
+}
+
+class Writer final : public TurnWriter {
 public:
-    Writer(const Segments& segments, DurableMark& mark, const LocalLogOptions& options)
+    // `lock` is null for a writer that is used only during turns.
+    Writer(const Segments& segments, DurableMark& mark, const LocalLogOptions& options, std::unique_ptr<File> lock)
         : segments_(segments),
           mark_(mark),
           options_(options),
-          lock_(take_write_lock(segments)),
+          lock_(std::move(lock)),
           mark_file_(segments.files().open_to_write(mark_path(segments.directory()))) {}
 
     Writer(const Writer&) = delete;
@@ -143,6 +163,7 @@ public:
     Writer& operator=(Writer&&) = delete;
 
     ~Writer() override {
+        if (!lock_) return;
         mark_.writer_closed();
         try {
             guarded([this] {
@@ -151,6 +172,33 @@ public:
             });
         } catch (const std::exception&) {
             return;  // Only tidying: the next writer does both.
+        }
+    }
+
+    [[nodiscard]] bool is_settled() const override { return !failure_ && index_ == 0 && ended_ == published_; }
+
+    [[nodiscard]] Offset segment() const override { return ended_.segment; }
+
+    bool resume() override {
+        const Boundary end = mark_.current();
+        if (end != ended_) {
+            const SegmentHeader header = end.segment == ended_.segment ? header_ : segments_.open_last(end).header();
+            if (header.start.segment != end.segment) return false;
+            continue_in(header, end);
+            published_ = end;
+            file_bytes_ = file_->size();
+            if (file_bytes_ < written_bytes_) return false;
+        }
+        const Tail tail = tail_at(segments_, *file_, header_, end);
+        if (tail == Tail::nothing) file_bytes_ = written_bytes_;
+        return tail != Tail::leftovers;
+    }
+
+    void take_back() override {
+        // A mark that failed in the writing may have been seen all the same.
+        const std::optional<StoredMark> stored = read_mark(segments_.files(), segments_.directory());
+        if (stored && stored->end == published_ && published_.segment == ended_.segment) {
+            file_->truncate(byte_of(published_));
         }
     }
 
@@ -213,7 +261,7 @@ public:
             check(index_ == 0, "a restart point was added inside an entry");
             check_size("a restart point", state.size());
             commit();
-            if (file_bytes_ > written_bytes_) {
+            if (file_->size() > written_bytes_) {
                 file_->truncate(written_bytes_);
                 file_->sync();
             }
@@ -297,7 +345,7 @@ private:
     void publish() {
         mark_file_->write_at(0, encode_mark(segments_.log(), ended_));
         published_ = ended_;
-        mark_.writer_reached(ended_);
+        if (lock_) mark_.writer_reached(ended_);
     }
 
     const Segments& segments_;
@@ -326,11 +374,26 @@ private:
 
 }  // namespace
 
+std::filesystem::path lock_path(const std::filesystem::path& directory) { return directory / "lock"; }
+
 std::unique_ptr<LogWriter> recover_and_open_writer(const Segments& segments, DurableMark& mark,
                                                    const LocalLogOptions& options) {
-    auto writer = std::make_unique<Writer>(segments, mark, options);
+    auto writer = std::make_unique<Writer>(segments, mark, options, take_write_lock(segments));
     writer->recover();
     return writer;
+}
+
+std::unique_ptr<TurnWriter> recover_for_turns(const Segments& segments, DurableMark& mark,
+                                              const LocalLogOptions& options) {
+    auto writer = std::make_unique<Writer>(segments, mark, options, nullptr);
+    writer->recover();
+    return writer;
+}
+
+bool has_leftovers(const Segments& segments, const Boundary& mark) {
+    const SegmentHeader header = segments.open_last(mark).header();
+    const std::unique_ptr<File> file = segments.files().open_to_read(segments.path(mark.segment));
+    return !file || header.start.segment != mark.segment || tail_at(segments, *file, header, mark) == Tail::leftovers;
 }
 
 }  // namespace tailrace::local_log
