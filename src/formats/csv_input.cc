@@ -21,8 +21,11 @@ namespace {
 // The rows beneath the header, each with one field for each of its names.
 class CsvTable {
 public:
-    CsvTable(std::shared_ptr<const InputFile> file, const CsvLayout& layout, std::optional<EmptyRows> empty_rows)
-        : records_(std::move(file), layout.dialect, layout.header_line), layout_(layout), empty_rows_(empty_rows) {
+    CsvTable(std::shared_ptr<const InputFile> file, const CsvLayout& layout, const InputOptions& options)
+        : records_(std::move(file), layout.dialect, layout.header_line),
+          layout_(layout),
+          empty_rows_(options.empty_rows),
+          header_is_stated_(options.header_line) {
         records_.next();
         for (std::size_t i = 0; i < layout_.header.size(); ++i) {
             if (!layout_.header[i].empty()) named_.push_back(i);
@@ -43,6 +46,11 @@ public:
                               "Pass --empty-rows skip or --empty-rows keep.");
             }
             if (named_.size() < records_.fields().size()) require_unnamed_to_be_empty();
+            if (!header_is_stated_ && repeats_the_header()) {
+                file().refuse(
+                    line(), "the header appears again, as when files are joined",
+                    fmt::format("Remove the line, or pass --header-line {} if it is data.", layout_.header_line));
+            }
             return true;
         }
         return false;
@@ -57,6 +65,14 @@ private:
     [[nodiscard]] bool has_the_right_width() const {
         const std::size_t width = records_.fields().size();
         return width == layout_.padded_width.value_or(layout_.header.size()) || width == named_.back() + 1;
+    }
+
+    [[nodiscard]] bool repeats_the_header() const {
+        return named_.size() > 1 && std::ranges::all_of(named_, [&](std::size_t i) {
+                   std::string_view text = records_.fields()[i].text;
+                   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+                   return trimmed(text) == trimmed(layout_.header[i]);
+               });
     }
 
     [[noreturn]] void refuse_width() const {
@@ -87,6 +103,7 @@ private:
     CsvRecords records_;
     CsvLayout layout_;
     std::optional<EmptyRows> empty_rows_;
+    bool header_is_stated_;
     std::vector<std::size_t> named_;
 };
 
@@ -113,21 +130,86 @@ RowSchema match_header(const std::vector<std::string>& header, const arrow::Sche
     return arrow::schema(fields);
 }
 
-RowSchema infer_schema(const std::vector<std::string>& header, CsvTable table, std::optional<char> decimal_mark) {
+// As 12,5 and 1,234.5 and 1.234,5 are, and as 1,2,3 is not.
+bool is_a_number_with_commas(std::string_view text) {
+    if (!text.contains(',')) return false;
+    text = trimmed(text);
+    if (text.starts_with('-')) text.remove_prefix(1);
+    if (text.empty() || text.find_first_not_of("0123456789,.") != std::string_view::npos) return false;
+    std::size_t mark = text.find_first_of(",.");
+    if (mark == 0 || text.back() < '0') return false;
+    for (std::size_t next = 0; (next = text.find_first_of(",.", mark + 1)) != std::string_view::npos; mark = next) {
+        if (next != mark + 4) return false;
+    }
+    return true;
+}
+
+// Finds one column's type. Numbers that could be read two ways are refused, or the topic would have text for good.
+class ColumnShape {
+public:
+    ColumnShape(std::optional<char> decimal_mark, bool mark_is_stated)
+        : decimal_mark_(decimal_mark), mark_is_stated_(mark_is_stated) {}
+
+    void observe(std::string_view written, std::uint64_t line) {
+        const auto text = with_decimal_point(written, decimal_mark_, scratch_);
+        if (!mark_is_stated_ && shape_.has_only_numbers() && (!text || is_a_number_with_commas(written))) {
+            if (!doubt_) doubt_.emplace(line, written);
+        } else if (text) {
+            shape_.observe(*text);
+        } else {
+            shape_.observe_text();
+        }
+    }
+
+    [[nodiscard]] std::shared_ptr<arrow::DataType> type() const { return doubt_ ? arrow::utf8() : shape_.type(); }
+
+    void require_clear_numbers(const InputFile& file, std::string_view name) const {
+        if (!doubt_ || !shape_.has_only_numbers()) return;
+        BadValue bad{
+            fmt::format("{} is ambiguous: its marks may be for thousands or decimals", excerpt(doubt_->second)),
+            "Pass --decimal-mark ',' or '.'. Numbers with any other mark in them are then kept as text."};
+        bad.leave(name);
+        bad.refuse(file, doubt_->first);
+    }
+
+private:
+    FieldShape shape_;
+    std::optional<char> decimal_mark_;
+    bool mark_is_stated_;
+    std::optional<std::pair<std::uint64_t, std::string>> doubt_;  // The first such number, and its line.
+    std::string scratch_;
+};
+
+// A label such as "Total" that is the first text in its column, or that has a gap beside it.
+bool looks_like_totals(const CsvTable& table, const std::vector<ColumnShape>& above) {
+    const std::string_view first = trimmed(table.field(0).text);
+    if (first.size() < 3 || first.size() > 12 || first[0] < 'A') return false;
+    const std::string label = lower_case(first.substr(0, first.find(':')));
+    if (label != "total" && label != "totals" && label != "grand total" && label != "sum") return false;
+    for (std::size_t i = 1; i < above.size(); ++i) {
+        if (table.field(i).is_blank()) return true;
+    }
+    return above[0].type()->id() != arrow::Type::STRING;
+}
+
+RowSchema infer_schema(const std::vector<std::string>& header, CsvTable table, const ColumnShape& blank) {
     if (header.size() > max_columns) throw too_many_columns();
     std::set<std::string> seen;
     for (const std::string& name : header) {
         if (!seen.insert(lower_case(trimmed(name))).second) throw repeated_name(name);
     }
-    std::vector<FieldShape> shapes(header.size());
-    std::string scratch;
+    std::vector<ColumnShape> shapes(header.size(), blank);
     bool has_rows = false;
+    std::optional<std::uint64_t> totals_line;
     for (; table.next(); has_rows = true) {
+        totals_line = has_rows && looks_like_totals(table, shapes) ? std::optional{table.line()} : std::nullopt;
         for (std::size_t i = 0; i < shapes.size(); ++i) {
-            if (table.field(i).is_null()) continue;
-            const auto text = with_decimal_point(table.field(i).text, decimal_mark, scratch);
-            text ? shapes[i].observe(*text) : shapes[i].observe_text();
+            if (!table.field(i).is_null()) shapes[i].observe(table.field(i).text, table.line());
         }
+    }
+    if (totals_line) {
+        table.file().refuse(*totals_line, "the last row looks like totals, not data",
+                            "Remove it. If it is data, put it earlier or register the topic first.");
     }
     if (!has_rows) {
         throw BadValue{"there is a header but no row, so the columns' types cannot be told",
@@ -135,6 +217,7 @@ RowSchema infer_schema(const std::vector<std::string>& header, CsvTable table, s
     }
     arrow::FieldVector fields;
     for (std::size_t i = 0; i < shapes.size(); ++i) {
+        shapes[i].require_clear_numbers(table.file(), header[i]);
         fields.push_back(arrow::field(std::string{trimmed(header[i])}, shapes[i].type()));
     }
     return arrow::schema(fields);
@@ -197,11 +280,12 @@ std::unique_ptr<RowStream> read_csv(const std::shared_ptr<const InputFile>& file
     if (!layout) refuse_empty(*file);
     std::vector<std::string> header = layout->header;
     std::erase(header, "");
-    const auto table = [&] { return CsvTable{file, *layout, options.empty_rows}; };
+    const auto table = [&] { return CsvTable{file, *layout, options}; };
     try {
         if (header.empty()) throw BadValue{"the header has no names", "Add a line of column names."};
-        const RowSchema schema = options.columns ? match_header(header, *options.columns)
-                                                 : infer_schema(header, table(), layout->decimal_mark);
+        const RowSchema schema =
+            options.columns ? match_header(header, *options.columns)
+                            : infer_schema(header, table(), {layout->decimal_mark, options.decimal_mark.has_value()});
         return std::make_unique<CsvRows>(table(), schema, layout->decimal_mark);
     } catch (const BadValue& bad) {
         bad.refuse(*file, layout->header_line);

@@ -76,8 +76,8 @@ Sample take_sample(const std::shared_ptr<const InputFile>& file, char delimiter,
             Row& row = sample.rows.emplace_back(records.line(), std::exchange(gap, false));
             row.spaced = records.fields().size() > 1;
             for (const CsvField& field : records.fields()) {
-                if (!row.cells.empty() && !field.is_null())
-                    row.spaced = row.spaced && !field.quoted && field.text.starts_with(' ');
+                const bool indented = field.quoted ? field.indented : field.is_null() || field.text.starts_with(' ');
+                row.spaced = row.spaced && (indented || row.cells.empty());
                 row.cells.emplace_back(field.is_blank() ? "" : field.text);
                 if (is_filled(field.text)) row.extent = row.cells.size();
                 bytes += field.text.size();

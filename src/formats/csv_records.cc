@@ -48,8 +48,9 @@ bool CsvRecords::split() {
         std::size_t first = at;
         while (first < text.size() && text[first] == ' ' && dialect_.delimiter != ' ') ++first;
         if (first < text.size() && text[first] == '"') {
-            at = first;
+            const bool indented = std::exchange(at, first) < first;
             if (!take_quoted(text, at)) return false;
+            fields_.back().indented = indented;
             while (at < text.size() && text[at] == ' ' && dialect_.delimiter != ' ') ++at;
             if (at < text.size() && !ends_field(text[at])) {
                 const std::string_view shown = text.substr(first, text.find_first_of("\r\n", at) - first);

@@ -18,6 +18,7 @@ struct CsvDialect {
 struct CsvField {
     std::string_view text;
     bool quoted = false;
+    bool indented = false;  // A space came before its quote.
 
     [[nodiscard]] bool is_null() const { return text.empty() && !quoted; }
     [[nodiscard]] bool is_blank() const { return !quoted && text.find_first_not_of(" \t") == std::string_view::npos; }

@@ -44,6 +44,7 @@ class FieldShape {
 public:
     void observe(std::string_view text);
     void observe_text() { seen_ |= other; }
+    [[nodiscard]] bool has_only_numbers() const { return (seen_ & ~(number | not_finite)) == 0; }
     [[nodiscard]] std::shared_ptr<arrow::DataType> type() const;
 
 private:

@@ -1,5 +1,6 @@
 // Parquet in and out, in one file because the library's headers are slow to compile.
 
+#include <arrow/array/data.h>
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
@@ -8,6 +9,7 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/arrow/writer.h>
+#include <parquet/column_reader.h>
 
 #include "base/error.h"
 #include "formats/readers.h"
@@ -54,6 +56,34 @@ private:
     std::int64_t position_ = 0;
 };
 
+// The timestamps of Spark and Hive span more than any one unit does, and Arrow would wrap or round them without a word.
+arrow::Result<arrow::TimeUnit::type> unit_for_int96(parquet::ParquetFileReader& file) {
+    constexpr std::int64_t days_in_nanos = std::numeric_limits<std::int64_t>::max() / parquet::kNanosecondsPerDay;
+    const auto metadata = file.metadata();
+    bool fit_micros = true;
+    bool fit_nanos = true;
+    std::vector<parquet::Int96> values(1024);
+    std::vector<std::int16_t> definitions(values.size());
+    std::vector<std::int16_t> repetitions(values.size());
+    for (int column = 0; column < metadata->num_columns(); ++column) {
+        if (metadata->schema()->Column(column)->physical_type() != parquet::Type::INT96) continue;
+        for (int group = 0; group < metadata->num_row_groups(); ++group) {
+            const auto reader = std::static_pointer_cast<parquet::Int96Reader>(file.RowGroup(group)->Column(column));
+            for (std::int64_t count = 0; reader->HasNext();) {
+                reader->ReadBatch(std::ssize(values), definitions.data(), repetitions.data(), values.data(), &count);
+                for (const parquet::Int96& value : std::span{values}.first(static_cast<std::size_t>(count))) {
+                    const auto decoded = parquet::DecodeInt96Timestamp(value);
+                    const std::int64_t days = std::abs(static_cast<std::int64_t>(decoded.days_since_epoch));
+                    fit_micros = fit_micros && decoded.nanoseconds % 1000 == 0 && days < 1000 * days_in_nanos;
+                    fit_nanos = fit_nanos && days < days_in_nanos;
+                }
+            }
+        }
+    }
+    if (fit_micros || fit_nanos) return fit_micros ? arrow::TimeUnit::MICRO : arrow::TimeUnit::NANO;
+    return arrow::Status::Invalid("no one unit holds all of its INT96 timestamps");
+}
+
 class ParquetRows final : public RowStream {
 public:
     explicit ParquetRows(std::shared_ptr<const InputFile> file) : name_(file->name()) {
@@ -66,6 +96,8 @@ public:
         require([&] {
             parquet::arrow::FileReaderBuilder builder;
             ARROW_RETURN_NOT_OK(builder.Open(std::make_shared<ArrowInput>(std::move(file)), pages));
+            ARROW_ASSIGN_OR_RAISE(const auto unit, unit_for_int96(*builder.raw_reader()));
+            columns.set_coerce_int96_timestamp_unit(unit);
             ARROW_ASSIGN_OR_RAISE(reader_, builder.properties(columns)->Build());
             return reader_->GetSchema(&schema_);
         });
@@ -137,6 +169,21 @@ private:
     std::int64_t position_ = 0;
 };
 
+// Parquet has no seconds. Arrow writes them as milliseconds, and lets the largest wrap around.
+bool overflows_milliseconds(const arrow::ArrayData& data) {
+    if (data.dictionary) return overflows_milliseconds(*data.dictionary);
+    if (data.type->id() != arrow::Type::TIMESTAMP) {
+        return std::ranges::any_of(data.child_data, [](const auto& child) { return overflows_milliseconds(*child); });
+    }
+    if (static_cast<const arrow::TimestampType&>(*data.type).unit() != arrow::TimeUnit::SECOND) return false;
+    constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max() / 1000;
+    for (std::int64_t i = 0; i < data.length; ++i) {
+        const std::int64_t seconds = data.GetValues<std::int64_t>(1)[i];
+        if (data.IsValid(i) && (seconds > most || seconds < -most)) return true;
+    }
+    return false;
+}
+
 class ParquetWriter final : public RowWriter {
 public:
     ParquetWriter(RowSchema schema, WriteBytes out) : schema_(std::move(schema)), out_(std::move(out)) {
@@ -160,6 +207,10 @@ public:
     void write(const Rows& rows) override {
         if (rows->schema() != schema_ && !rows->schema()->Equals(*schema_)) refuse_changed_columns("Parquet");
         if (rows->num_rows() == 0) return;
+        for (int i = 0; i < rows->num_columns(); ++i) {
+            if (!overflows_milliseconds(*rows->column_data(i))) continue;
+            require(arrow::Status::Invalid("a timestamp in column '", rows->column_name(i), "' is out of range"));
+        }
         if (group_bytes_ >= row_group_bytes) {
             require(writer_->NewBufferedRowGroup());
             group_bytes_ = 0;

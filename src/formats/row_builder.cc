@@ -25,8 +25,7 @@ namespace {
 using Kind = Value::Kind;
 using TypePtr = std::shared_ptr<arrow::DataType>;
 
-// The most that a column with 16-bit run ends can hold.
-constexpr std::int64_t max_batch_rows = 32'767;
+constexpr std::int64_t max_batch_rows = 65'536;
 
 // Counts what the columns hold.
 struct Tally {
@@ -379,11 +378,13 @@ private:
     Bytes offsets_{tally_};
 };
 
-void require_countable(std::int64_t number, const arrow::DataType& counter, const arrow::DataType& type) {
-    const int bits = counter.bit_width() - (arrow::is_signed_integer(counter.id()) ? 1 : 0);
-    if (bits >= 63 || number < std::int64_t{1} << bits) return;
+// For an index or a run end. The batch is ended once half their range is used, to leave room for a whole row.
+void require_countable(std::int64_t number, const arrow::DataType& counter, const arrow::DataType& type, Tally& tally) {
+    const int bits = std::min(counter.bit_width() - (arrow::is_signed_integer(counter.id()) ? 1 : 0), 62);
+    if (number >> (bits - 1) != 0) tally.batch = batch_bytes;
+    if (number >> bits == 0) return;
     throw BadValue{fmt::format("there are more values than {} can number", type.ToString()),
-                   "Publish the file in smaller parts.", error_code::schema_mismatch};
+                   "Publish to a topic whose column has wider indices.", error_code::schema_mismatch};
 }
 
 // Each row is a run of its own.
@@ -403,7 +404,7 @@ private:
     }
 
     void end_run() {
-        require_countable(values_->length(), *end_type_, *type_);
+        require_countable(values_->length(), *end_type_, *type_, tally_);
         ends_.put_integer(values_->length(), end_type_->byte_width());
     }
 
@@ -433,7 +434,7 @@ private:
     }
 
     void put_index(std::int64_t index) {
-        require_countable(index, *coded_.index_type(), *type_);
+        require_countable(index, *coded_.index_type(), *type_, tally_);
         indices_.put_integer(index, coded_.index_type()->byte_width());
     }
 
