@@ -13,6 +13,7 @@ namespace tailrace::duck {
 namespace {
 
 constexpr const char* scan_function = "tailrace_scan";
+constexpr const char* refusal_function = "tailrace_unless";
 constexpr std::uint64_t shared_memory_bytes = std::uint64_t{1} << 30U;
 
 using Text = std::unique_ptr<char, decltype(&duckdb_free)>;
@@ -31,6 +32,11 @@ public:
 private:
     Connection* outer_;
 };
+
+std::string text_at(duckdb_vector vector, idx_t row) {
+    duckdb_string_t* text = static_cast<duckdb_string_t*>(duckdb_vector_get_data(vector)) + row;
+    return {duckdb_string_t_data(text), duckdb_string_t_length(*text)};
+}
 
 template <typename T>
 void destroy(void* object) {
@@ -104,8 +110,7 @@ struct Scan {
     static void register_with(const Connection& connection) {
         const Owned<duckdb_table_function, duckdb_destroy_table_function> function{duckdb_create_table_function()};
         duckdb_table_function_set_name(function.get(), scan_function);
-        duckdb_table_function_add_parameter(function.get(),
-                                            Type{duckdb_create_logical_type(DUCKDB_TYPE_BIGINT)}.get());
+        duckdb_table_function_add_parameter(function.get(), Type{duckdb_create_logical_type(DUCKDB_TYPE_BIGINT)}.get());
         duckdb_table_function_set_bind(function.get(), bind);
         duckdb_table_function_set_init(function.get(), start);
         duckdb_table_function_set_function(function.get(), produce);
@@ -114,6 +119,42 @@ struct Scan {
               "DuckDB refused the table function");
     }
 };
+
+// The function behind unless_refused(). DuckDB's own error() is volatile, which would keep every condition from being
+// moved below it, so that rows which the query leaves out would fail it too.
+struct Refusal {
+    static void apply(duckdb_function_info info, duckdb_data_chunk input, duckdb_vector output) {
+        duckdb_vector reasons = duckdb_data_chunk_get_vector(input, 0);
+        std::uint64_t* valid = duckdb_vector_get_validity(reasons);
+        const idx_t count = duckdb_data_chunk_get_size(input);
+        std::fill_n(static_cast<bool*>(duckdb_vector_get_data(output)), count, true);
+        for (idx_t i = 0; i < count; ++i) {
+            if (!duckdb_validity_row_is_valid(valid, i)) continue;
+            // Kept on the connection, where the query's TRY() cannot swallow it.
+            if (binding != nullptr)
+                binding->table_failure_ = std::make_exception_ptr(Failure{text_at(reasons, i).c_str()});
+            duckdb_scalar_function_set_error(info, "a value was refused");
+            return;
+        }
+    }
+
+    static void register_with(const Connection& connection) {
+        const Owned<duckdb_scalar_function, duckdb_destroy_scalar_function> function{duckdb_create_scalar_function()};
+        duckdb_scalar_function_set_name(function.get(), refusal_function);
+        duckdb_scalar_function_add_parameter(function.get(),
+                                             Type{duckdb_create_logical_type(DUCKDB_TYPE_VARCHAR)}.get());
+        duckdb_scalar_function_set_return_type(function.get(),
+                                               Type{duckdb_create_logical_type(DUCKDB_TYPE_BOOLEAN)}.get());
+        duckdb_scalar_function_set_special_handling(function.get());
+        duckdb_scalar_function_set_function(function.get(), apply);
+        check(duckdb_register_scalar_function(connection.handle_.get(), function.get()) == DuckDBSuccess,
+              "DuckDB refused a function");
+    }
+};
+
+std::string unless_refused(std::string_view value, std::string_view reason) {
+    return std::format("CASE WHEN {}({}) THEN {} END", refusal_function, reason, value);
+}
 
 Failure::Failure(const char* report, duckdb_error_type type) : type_(type) {
     std::string_view text = report != nullptr ? report : "DuckDB gave no reason";
@@ -135,14 +176,12 @@ Database::Database(std::uint64_t memory_bytes, const std::filesystem::path& spil
     duckdb_create_config(&made);
     const Owned<duckdb_config, duckdb_destroy_config> config{made};
     const std::string memory = std::format("{}B", memory_bytes);
-    // The folder comes first, since it cannot be set once external access is off.
     for (const auto& [name, value] : {std::pair{"temp_directory", spill.c_str()},
                                       {"memory_limit", memory.c_str()},
                                       {"threads", "1"},
                                       {"autoinstall_known_extensions", "false"},
                                       {"autoload_known_extensions", "false"},
-                                      {"allow_community_extensions", "false"},
-                                      {"enable_external_access", "false"}}) {
+                                      {"allow_community_extensions", "false"}}) {
         check(duckdb_set_config(made, name, value) == DuckDBSuccess, "DuckDB refused a setting");
     }
     duckdb_database opened = nullptr;
@@ -153,8 +192,12 @@ Database::Database(std::uint64_t memory_bytes, const std::filesystem::path& spil
 
     Connection connection{*this};
     Scan::register_with(connection);
-    // Both would otherwise follow the environment.
-    connection.run("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET lock_configuration = true");
+    Refusal::register_with(connection);
+    // Zone and calendar would follow the environment. Access is turned off only now, because DuckDB then makes an
+    // exception for its spill folder.
+    connection.run(
+        "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; "
+        "SET enable_external_access = false; SET lock_configuration = true");
 }
 
 Database& Database::shared() {
@@ -172,7 +215,7 @@ Chunk Result::next() {
     const Binding bound{&connection_};
     Chunk chunk{duckdb_fetch_chunk(result_)};
     // A failure looks like the end.
-    if (!chunk && (connection_.table_failure_ || duckdb_result_error(&result_) != nullptr)) connection_.fail(*this);
+    if (connection_.table_failure_ || (!chunk && duckdb_result_error(&result_) != nullptr)) connection_.fail(*this);
     return chunk;
 }
 
@@ -181,8 +224,6 @@ Connection::Connection(Database& database) {
     if (duckdb_connect(database.handle_.get(), &made) != DuckDBSuccess) throw Failure{"cannot connect to DuckDB"};
     handle_.reset(made);
 }
-
-Connection::~Connection() = default;
 
 std::string Connection::add(Table table) {
     tables_.push_back(std::move(table));
@@ -200,8 +241,7 @@ std::string Connection::call(std::string_view function, std::string_view argumen
     duckdb_bind_varchar_length(statement.get(), 1, argument.data(), argument.size());
     const Chunk chunk = execute(statement)->next();
     check(chunk != nullptr, "a function gave no row");
-    auto* text = static_cast<duckdb_string_t*>(duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk.get(), 0)));
-    return {duckdb_string_t_data(text), duckdb_string_t_length(*text)};
+    return text_at(duckdb_data_chunk_get_vector(chunk.get(), 0), 0);
 }
 
 Statement Connection::prepare(const std::string& sql) {

@@ -107,7 +107,6 @@ public:
     explicit Connection(Database& database);
     Connection(const Connection&) = delete;
     Connection& operator=(const Connection&) = delete;
-    ~Connection();
 
     // Returns what to write after FROM to read it.
     std::string add(Table table);
@@ -125,6 +124,7 @@ public:
 private:
     friend class Result;
     friend struct Scan;
+    friend struct Refusal;
     [[noreturn]] void fail(const char* report, duckdb_error_type type = DUCKDB_ERROR_INVALID);
     [[noreturn]] void fail(Result& result);
 
@@ -132,6 +132,10 @@ private:
     std::exception_ptr table_failure_;  // An exception cannot cross the C API.
     Owned<duckdb_connection, duckdb_disconnect> handle_;
 };
+
+// SQL for `value`, which fails the query with the text `reason` in any row where that is not NULL and the value is
+// used.
+std::string unless_refused(std::string_view value, std::string_view reason);
 
 // Throws Failure if there is one, and frees it.
 void check_error(duckdb_error_data error);

@@ -72,9 +72,11 @@ public:
             find_names(node);
             return true;
         });
-        // A relation's name as a value is its whole row.
-        const auto is_value = [&](const std::string& alias) { return std::ranges::contains(plan_.whole_names, alias); };
-        plan_.reads_unnamed = plan_.reads_unnamed || std::ranges::any_of(aliases_, is_value);
+        // A relation's name as a value is its whole row. DuckDB makes one up for a changes() that has none.
+        const auto is_row = [&](const std::string& name) {
+            return std::ranges::contains(aliases_, name) || name.starts_with("unnamed_subquery");
+        };
+        plan_.reads_unnamed = plan_.reads_unnamed || std::ranges::any_of(plan_.whole_names, is_row);
         return std::move(plan_);
     }
 

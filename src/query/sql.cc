@@ -1,9 +1,8 @@
 // Each relation that a query mentions becomes a view over a scan of it, and the query is pointed at the views.
 //
-// In a view, a column that may have absent or text cells is `CASE WHEN doubt IS NULL THEN column ELSE error(doubt)
-// END`. DuckDB drops the columns that the query does not use and moves conditions on other columns below the view, so
-// only a cell that is really read raises the error. Which names the query holds is used only to lift guards, where that
-// is certain to be safe.
+// In a view, a column that may have absent or text cells is guarded: reading such a cell fails the query. DuckDB drops
+// the columns that the query does not use and moves conditions below the view, so a cell that is never read does no
+// harm. Which names the query holds is used only to lift guards, where that is certain to be safe.
 
 #include "query/sql.h"
 
@@ -202,7 +201,7 @@ private:
                 const std::string doubt = std::format("{}_{}", token_, i);
                 table.columns.push_back(doubt_column(doubt, std::move(*cells), marker_for(relation)));
                 selected.back() =
-                    std::format("CASE WHEN {0} IS NULL THEN {1} ELSE error({0}) END AS {1}", doubt, selected.back());
+                    std::format("{} AS {}", duck::unless_refused(selected.back(), doubt), selected.back());
             }
             ++i;
         }

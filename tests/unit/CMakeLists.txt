@@ -10,3 +10,4 @@ foreach(folder base change log query formats pipeline topics postgres control)
     target_link_libraries(${folder}_test PRIVATE
         tailrace_${folder} tailrace_warnings GTest::gmock GTest::gmock_main rapidcheck)
 endforeach()
+target_link_libraries(query_test PRIVATE tailrace::duckdb)
