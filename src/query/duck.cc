@@ -193,6 +193,8 @@ Database::Database(std::uint64_t memory_bytes, const std::filesystem::path& spil
     Connection connection{*this};
     Scan::register_with(connection);
     Refusal::register_with(connection);
+    // That step takes `a_timestamptz::varchar <> 'x'` for NULL, and so drops every row.
+    connection.run("SET disabled_optimizers = 'expression_rewriter'");
     // Zone and calendar would follow the environment. Access is turned off only now, because DuckDB then makes an
     // exception for its spill folder.
     connection.run(

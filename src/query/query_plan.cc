@@ -74,7 +74,7 @@ public:
         });
         // A relation's name as a value is its whole row. DuckDB makes one up for a changes() that has none.
         const auto is_row = [&](const std::string& name) {
-            return std::ranges::contains(aliases_, name) || name.starts_with("unnamed_subquery");
+            return std::ranges::contains(aliases_, name) || name.starts_with("unnamed_");
         };
         plan_.reads_unnamed = plan_.reads_unnamed || std::ranges::any_of(plan_.whole_names, is_row);
         return std::move(plan_);

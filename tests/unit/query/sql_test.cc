@@ -163,6 +163,11 @@ TEST_F(Sql, GivesExactTypesOrRefuses) {
     }
 }
 
+TEST_F(Sql, ComparesAZonedTimestampAsText) {
+    relations["s"] = once(numbered({{"v", array_of(arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"), "[1]")}}));
+    EXPECT_EQ(answer("select id from s where v::varchar <> 'x'"), "0");
+}
+
 TEST_F(Sql, ReadsOnlyTheColumnsItNeeds) {
     const Rows rows = numbered({{"fine", array_of(arrow::duration(arrow::TimeUnit::NANO), "[1]")}});
     relations["s"] = once(must(rows->SelectColumns({1, 0})));
@@ -272,7 +277,7 @@ TEST_F(Sql, NeverTakesAnAbsentOrTextCellForNull) {
                               "from noted union from noted",
                               "summarize noted",
                               "select id from noted where try(upper(body)) is null",
-                              "select *, unnamed_subquery from changes('noted')",
+                              "select *, unnamed_query1 from changes('noted')",
                               "select *, (select count(*) from t where letter = body) from noted",
                               "select sum(amount) from noted where _absent is null"}) {
         EXPECT_TRUE(refused(query, "the answer turns on", ErrorKind::needs_person));
