@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import re
 import shutil
 from pathlib import Path
@@ -34,6 +35,19 @@ def python_package() -> Path:
         _configure(None)
         run_aside(command, toolchain.variables(), routine=_NINJA_ROUTINE)
     return build_dir() / "bin" / "tailrace"
+
+
+def python_modules(older_headers: Sequence[Path]) -> list[Path]:
+    """The module for the stable ABI, and one for each folder such as include/python3.11, brought up to date."""
+    setting = f"TAILRACE_OLDER_PYTHONS:STRING={';'.join(map(str, older_headers))}"
+    with locked(build_dir() / ".lock", "building"):
+        _configure(None)
+        if setting not in (build_dir() / "CMakeCache.txt").read_text().splitlines():
+            run(["cmake", f"-D{setting}", build_dir()], toolchain.variables(), quiet=True)
+    versions = [re.sub(r"\D", "", folder.name) for folder in older_headers]
+    build(["python_module", *(f"python_module_{version}" for version in versions)])
+    tags = ["abi3", *(f"cpython-{version}-{platform.machine()}-linux-gnu" for version in versions)]
+    return [build_dir() / "python" / "tailrace" / f"_native.{tag}.so" for tag in tags]
 
 
 def program(sanitizer: str | None = None) -> Path:

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Sequence
 
 from tools.dev import build, lint, testing, toolchain
+from tools.dev.folders import ROOT
 from tools.dev.process import DevError, become, say
+from tools.package import wheel
 
 USAGE = """\
 usage: ./dev COMMAND
@@ -16,9 +18,10 @@ usage: ./dev COMMAND
   demo                     replicate a live shop between throw-away databases, and check the copy
   build [TARGET..]         build an optimised build/bin/tailrace, or the CMake targets named
   python [ARG..]           run Python with the built tailrace module importable
+  package                  build a wheel in dist/ with the command, the module and their libraries
   test                     run every test that CI runs
   test unit [FOLDER..]     only the unit tests; GoogleTest flags may follow
-  test e2e [ARG..]         only the end-to-end tests; the arguments go to pytest
+  test e2e [ARG..]         only the end-to-end tests and the module's; the arguments go to pytest
   lint [PATH..]            clang-format, clang-tidy, ruff, mypy and shellcheck
   fmt [PATH..]             format C++ and Python in place
   bench [NAME] [ARG..]     measure tailrace beside Postgres's own tools (see ./dev bench --help)
@@ -36,6 +39,7 @@ def main(arguments: Sequence[str]) -> int:
         "demo": _demo,
         "fmt": lint.fmt,
         "lint": lint.lint,
+        "package": _package,
         "python": _python,
         "soak": _soak,
         "test": _test,
@@ -94,6 +98,12 @@ def _demo(arguments: Sequence[str]) -> None:
 
 def _bench(arguments: Sequence[str]) -> None:
     become(["python", "-m", "bench", *arguments], toolchain.runtime_variables(build.python_package()))
+
+
+def _package(arguments: Sequence[str]) -> None:
+    if arguments:
+        raise DevError("package takes no arguments")
+    print(wheel.make(ROOT / "dist"))
 
 
 def _python(arguments: Sequence[str]) -> None:
