@@ -77,7 +77,7 @@ private:
             rows_.erase(row);
             return;
         }
-        const Words old = *row;
+        const Words old(row->begin(), row->end());
         Words sent = any_row();
         if (is_taken(sent[0])) sent[0] = old[0];
         for (std::size_t column = 0; column < sent.size(); ++column) {

@@ -35,16 +35,16 @@ protected:
     void copy_numbers(const Words& numbers) {
         std::vector<Words> copied;
         for (const std::string& number : numbers) copied.push_back({std::to_string(copied.size()), number});
-        orders_ = altered(orders_, [](TableSchema& table) { table.columns[1].source_type = "numeric"; });
-        copy(orders_, copied);
+        orders = altered(orders, [](TableSchema& table) { table.columns[1].source_type = "numeric"; });
+        copy(orders, copied);
     }
 
-    SchemaPtr orders_ = make_schema(1, {integer, text}, {0});
+    SchemaPtr orders = make_schema(1, {integer, text}, {0});
 };
 
 TEST_F(Captured, ListsTheTablesByName) {
     EXPECT_THAT(captured_topics("shop", shared()), IsEmpty());
-    copy(orders_, {});
+    copy(orders, {});
     copy(make_schema(3, {}), {});
     start_segment();
     copy(altered(make_schema(2, {text}), [](TableSchema& table) { table.name.table = "A b"; }), {});
@@ -62,14 +62,14 @@ TEST_F(Captured, ListsTheTablesByName) {
 }
 
 TEST_F(Captured, GivesARowForEachChange) {
-    copy(orders_, {{"1", "a"}});
-    add(orders_, Op::insert, {"2", "NULL"});
-    add(orders_, Op::update, {"1", "?"});
-    add(orders_, Op::update, {"3", "?"}, Words{"1", "?"});
-    add(orders_, Op::update, {"3", "?"}, Words{"3", "a"});
-    add(orders_, Op::upsert, {"~infinity", "b"});
-    add(orders_, Op::erase, {"2", "?"});
-    truncate(orders_);
+    copy(orders, {{"1", "a"}});
+    add(orders, Op::insert, {"2", "NULL"});
+    add(orders, Op::update, {"1", "?"});
+    add(orders, Op::update, {"3", "?"}, Words{"1", "?"});
+    add(orders, Op::update, {"3", "?"}, Words{"3", "a"});
+    add(orders, Op::upsert, {"~infinity", "b"});
+    add(orders, Op::erase, {"2", "?"});
+    truncate(orders);
     commit();
 
     const Words expected{"read 1 a",
@@ -85,9 +85,9 @@ TEST_F(Captured, GivesARowForEachChange) {
 }
 
 TEST_F(Captured, DescribesAChangeAndItsEntry) {
-    copy(orders_, {});
+    copy(orders, {});
     const Offset entry = log().end();
-    add(orders_, Op::insert, {"1", "a"});
+    add(orders, Op::insert, {"1", "a"});
     cut();
     add(make_schema(2, {integer}), Op::insert, {"5"});
     commit();
@@ -156,14 +156,14 @@ TEST_F(Captured, ReadsATableWithoutColumns) {
 }
 
 TEST_F(Captured, ACopyThatReplacesRowsBeginsWithATruncate) {
-    copy(orders_, {{"1", "a"}});
-    mark(mark::TableStale{orders_->id});
-    add(orders_, Op::insert, {"2", "stale"});
-    begin_copy(orders_, {{"3", "abandoned"}});
-    add(orders_, Op::insert, {"4", "stale"});
+    copy(orders, {{"1", "a"}});
+    mark(mark::TableStale{orders->id});
+    add(orders, Op::insert, {"2", "stale"});
+    begin_copy(orders, {{"3", "abandoned"}});
+    add(orders, Op::insert, {"4", "stale"});
     commit();
     EXPECT_TRUE(is_incomplete([&] { rows(); }, "being copied"));
-    copy(orders_, {{"5", "b"}});
+    copy(orders, {{"5", "b"}});
 
     EXPECT_THAT(tail(),
                 ElementsAre("read 1 a", "truncate NULL NULL", "read 3 abandoned", "truncate NULL NULL", "read 5 b"));
@@ -172,22 +172,22 @@ TEST_F(Captured, ACopyThatReplacesRowsBeginsWithATruncate) {
 
 TEST_F(Captured, ALaterTablesFirstCopyHasNoTruncate) {
     copy(make_schema(2, {integer}), {{"9"}});
-    copy(orders_, {{"1", "a"}});
+    copy(orders, {{"1", "a"}});
     EXPECT_THAT(tail(), ElementsAre("read 1 a"));
 }
 
 TEST_F(Captured, AReaderMovesToANewerDefinition) {
-    copy(orders_, {{"1", "a"}});
+    copy(orders, {{"1", "a"}});
     const auto reader = topic()->read_from(Offset{}, WithOffsets::yes);
     const RowSchema first = reader->schema();
-    mark(mark::TableDefined{orders_, 0, "another note"});
-    add(orders_, Op::insert, {"2", "b"});
+    mark(mark::TableDefined{orders, 0, "another note"});
+    add(orders, Op::insert, {"2", "b"});
     commit();
     EXPECT_THAT(lines_of(seen_by(*reader)), ElementsAre("read 1 a", "insert 2 b"));
     EXPECT_EQ(reader->schema(), first);
 
-    const SchemaPtr wider = with_column(with_column(orders_, integer, Backfill::value, "7"), text, Backfill::unknown);
-    add(orders_, Op::erase, {"2", "?"});
+    const SchemaPtr wider = with_column(with_column(orders, integer, Backfill::value, "7"), text, Backfill::unknown);
+    add(orders, Op::erase, {"2", "?"});
     mark(mark::TableDefined{wider, 2});
     add(wider, Op::insert, {"3", "c", "8", "d"});
     commit();
@@ -198,10 +198,10 @@ TEST_F(Captured, AReaderMovesToANewerDefinition) {
 }
 
 TEST_F(Captured, ATableThatLeavesTheLogEndsItsReadersUntilItIsBack) {
-    copy(orders_, {{"1", "a"}});
+    copy(orders, {{"1", "a"}});
     const auto old_topic = topic();
     const auto reader = old_topic->read_from(log().end(), WithOffsets::yes);
-    mark(mark::TableRemoved{orders_->id});
+    mark(mark::TableRemoved{orders->id});
     commit();
     EXPECT_TRUE(refuses([&] { seen_by(*reader); }, ErrorKind::needs_person, "no longer captured"));
     EXPECT_TRUE(refuses([&] { std::ignore = old_topic->rows(); }, ErrorKind::needs_person, "no longer captured"));
@@ -213,19 +213,19 @@ TEST_F(Captured, ATableThatLeavesTheLogEndsItsReadersUntilItIsBack) {
 }
 
 TEST_F(Captured, CarriesAbsentCellsAcrossKeys) {
-    copy(orders_, {{"7", "long"}});
-    add(orders_, Op::update, {"8", "?"}, Words{"7", "?"});
-    add(orders_, Op::insert, {"7", "other"});
-    add(orders_, Op::update, {"8", "?"});
+    copy(orders, {{"7", "long"}});
+    add(orders, Op::update, {"8", "?"}, Words{"7", "?"});
+    add(orders, Op::insert, {"7", "other"});
+    add(orders, Op::update, {"8", "?"});
     commit();
     EXPECT_THAT(rows(), UnorderedElementsAre("7 other", "8 long"));
 }
 
 TEST_F(Captured, RowsHaveNotesOnlyWhileACellNeedsThem) {
-    copy(orders_, {{"1", "a"}, {"~infinity", "b"}});
+    copy(orders, {{"1", "a"}, {"~infinity", "b"}});
     EXPECT_THAT(topic()->rows().schema->field_names(), ElementsAre("c0", "c1", "_absent", "_text"));
-    add(orders_, Op::erase, {"~infinity", "?"});
-    add(orders_, Op::update, {"1", "?"});
+    add(orders, Op::erase, {"~infinity", "?"});
+    add(orders, Op::update, {"1", "?"});
     commit();
     EXPECT_THAT(topic()->rows().schema->field_names(), ElementsAre("c0", "c1"));
 }
@@ -239,12 +239,12 @@ TEST_F(Captured, EveryNaNIsTheSameKey) {
 }
 
 TEST_F(Captured, RelationsStayAsOfTheirMoment) {
-    copy(orders_, {{"1", "a"}});
+    copy(orders, {{"1", "a"}});
     const auto lasting = topic();
     const auto for_query = captured_topics_for_query("shop", shared(), {}).at(0).topic;
     const Relation before = lasting->rows();
     const Relation changes_before = lasting->changes();
-    add(orders_, Op::update, {"1", "b"});
+    add(orders, Op::update, {"1", "b"});
     commit();
 
     EXPECT_THAT(lines_of(seen_in(before)), ElementsAre("1 a"));
@@ -254,8 +254,8 @@ TEST_F(Captured, RelationsStayAsOfTheirMoment) {
 }
 
 TEST_F(Captured, RefusesAChangeThatFindsNoRow) {
-    copy(orders_, {{"1", "a"}});
-    add(orders_, Op::update, {"2", "b"});
+    copy(orders, {{"1", "a"}});
+    add(orders, Op::update, {"2", "b"});
     commit();
     EXPECT_TRUE(is_incomplete([&] { rows(); }, "does not fit"));
 }
@@ -276,9 +276,9 @@ TEST_F(Captured, AnInsertOnlyTableHasChangesButNoCurrentRows) {
 }
 
 TEST_F(Captured, RefusesWhatRetentionHasFreed) {
-    copy(orders_, {{"1", "a"}});
+    copy(orders, {{"1", "a"}});
     start_segment();
-    add(orders_, Op::insert, {"2", "b"});
+    add(orders, Op::insert, {"2", "b"});
     commit();
     const Relation old_rows = topic()->rows();
     const Relation old_changes = topic()->changes();
@@ -292,14 +292,14 @@ TEST_F(Captured, RefusesWhatRetentionHasFreed) {
     EXPECT_EQ(error_from([&] { reader->next(); }).value().code(), error_code::offset_out_of_range);
     EXPECT_THAT(tail(log().begin()), ElementsAre("insert 2 b"));
 
-    truncate(orders_);
-    add(orders_, Op::insert, {"3", "c"});
+    truncate(orders);
+    add(orders, Op::insert, {"3", "c"});
     commit();
     EXPECT_THAT(rows(), ElementsAre("3 c"));
 }
 
 TEST_F(Captured, HonoursAStop) {
-    copy(orders_, {{"1", "a"}});
+    copy(orders, {{"1", "a"}});
     std::stop_source stop;
     const auto for_query = captured_topics_for_query("shop", shared(), stop.get_token()).at(0).topic;
     stop.request_stop();
@@ -310,7 +310,7 @@ TEST_F(Captured, HonoursAStop) {
 
 TEST_F(Captured, SqlSeesANumericAsADecimal) {
     copy_numbers({"10", "-9.5", "NULL"});
-    add(orders_, Op::update, {"0", "0.25"}, Words{"0", "10.125"});
+    add(orders, Op::update, {"0", "0.25"}, Words{"0", "10.125"});
     commit();
     EXPECT_EQ(topic()->rows().schema->ToString(), "c0: int64\nc1: decimal128(38, 2)");
     EXPECT_THAT(rows(), ElementsAre("1 -9.50", "2 NULL", "0 0.25"));
