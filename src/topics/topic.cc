@@ -4,9 +4,15 @@
 
 #include <algorithm>
 
+#include "base/error_code.h"
 #include "base/text.h"
 
 namespace tailrace {
+
+Error topic_was_dropped(const std::string& name) {
+    return {ErrorKind::needs_person, "topic '" + name + "' has been dropped",
+            "If it has been made again, start anew: its offsets count from 0.", error_code::not_found};
+}
 
 std::string unused_column_name(std::string name, const arrow::Schema& columns) {
     const auto clashes = [&](const auto& field) { return lower_case(field->name()) == name; };

@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <string>
 
+#include "base/error.h"
 #include "change/rows.h"
 #include "log/log.h"
 #include "query/sql.h"
@@ -56,6 +57,8 @@ public:
     [[nodiscard]] virtual Relation rows() const = 0;
     [[nodiscard]] virtual Relation changes() const = 0;
 };
+
+Error topic_was_dropped(const std::string& name);
 
 // `name`, with more underscores in front if `columns` has one of that name already, in any case.
 std::string unused_column_name(std::string name, const arrow::Schema& columns);

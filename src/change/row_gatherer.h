@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "change/rows.h"
+
+namespace tailrace {
+
+// The bytes that `rows` keep alive. A slice counts as the whole.
+std::int64_t held_bytes(const arrow::RecordBatch& rows);
+
+// `batches`, which share a schema, as one; or unchanged if Arrow cannot join them.
+std::vector<Rows> joined(std::vector<Rows> batches);
+
+// Joins runs of small batches, which cost their readers more than a copy does. Large ones pass as they are.
+class RowGatherer {
+public:
+    // Of the same schema as the others.
+    void add(Rows rows);
+    // What has been gathered, in order, less a run that may still grow.
+    std::vector<Rows> take_ready() { return std::exchange(ready_, {}); }
+    std::vector<Rows> take_all();
+
+private:
+    void end_run();
+
+    std::vector<Rows> ready_;
+    std::vector<Rows> run_;
+    std::int64_t run_bytes_ = 0;
+};
+
+}  // namespace tailrace

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "topics/publisher.h"
+#include "topics/topic.h"
+
+namespace tailrace {
+
+// A topic that applications publish to, under one definition.
+class RegisteredTopic final : public Topic {
+public:
+    // Null if `directory` holds no log.
+    static std::shared_ptr<RegisteredTopic> open(std::string name, const TopicDefinition& definition,
+                                                 const std::filesystem::path& directory);
+
+    RegisteredTopic(std::string name, TopicDefinition definition, std::filesystem::path directory,
+                    std::shared_ptr<SharedLog> log);
+
+    [[nodiscard]] const std::string& name() const override { return name_; }
+    [[nodiscard]] TopicKind kind() const override { return TopicKind::registered; }
+    [[nodiscard]] std::string id() const override { return definition_.id; }
+    [[nodiscard]] RowSchema columns() const override { return definition_.schema; }
+    [[nodiscard]] const Log& log() const override { return *log_; }
+    [[nodiscard]] std::unique_ptr<TopicReader> read_from(Offset offset, WithOffsets with_offsets) const override;
+    [[nodiscard]] Relation rows() const override { return relation(WithOffsets::no); }
+    [[nodiscard]] Relation changes() const override { return relation(WithOffsets::yes); }
+
+    // Its log's. It goes when the topic is dropped.
+    [[nodiscard]] const std::filesystem::path& directory() const { return directory_; }
+    Offset publish(RowStream& rows, const PublishOptions& options);
+
+private:
+    [[nodiscard]] Relation relation(WithOffsets with_offsets) const;
+
+    const std::string name_;
+    const TopicDefinition definition_;
+    const std::filesystem::path directory_;
+    const std::shared_ptr<SharedLog> log_;
+    Publisher publisher_;
+};
+
+}  // namespace tailrace
