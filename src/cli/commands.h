@@ -30,11 +30,30 @@ struct Arguments {
     bool sql = false;
     bool json = false;
     bool yes = false;
+
+    // topics, publish, tail and sql
+    std::string topic;
+    std::string file;
+    std::optional<std::string> key;
+    bool add_columns = false;
+    std::optional<std::string> topic_age;
+    std::optional<std::string> topic_size;
+    std::optional<std::string> from;
+    std::string where;
+    bool follow = false;
+    bool offsets = false;
+    std::string query;
+    std::optional<std::string> format;
+    bool escape_formulas = false;
 };
 
 Exit sync_command(const Arguments& arguments);
 Exit check_command(const Arguments& arguments);
 Exit status_command(const Arguments& arguments);
 Exit drop_command(const Arguments& arguments);
+Exit topics_command(const Arguments& arguments);
+Exit publish_command(const Arguments& arguments);
+Exit tail_command(const Arguments& arguments);
+Exit sql_command(const Arguments& arguments);
 
 }  // namespace tailrace::cli

@@ -13,6 +13,7 @@ constexpr const char* overview = R"(Examples:
   tailrace check postgres://cdc@db/shop postgres://app@replica/shop
   tailrace sync postgres://cdc@db/shop postgres://app@replica/shop
   tailrace status
+  tailrace tail orders --where 'total > 100' --follow
 
 Exit status: 0 done, 1 failed or found a problem, 2 wrong usage.)";
 
@@ -35,6 +36,22 @@ constexpr const char* status_examples = R"(Examples:
 constexpr const char* drop_examples = R"(Examples:
   tailrace drop shop
   tailrace drop shop_2 --yes)";
+
+constexpr const char* topics_examples = R"(Examples:
+  tailrace topics
+  tailrace topics --format json)";
+
+constexpr const char* publish_examples = R"(Examples:
+  tailrace publish clicks monday.csv
+  export-events | tailrace publish events - --idempotency-key 2026-01-31)";
+
+constexpr const char* tail_examples = R"(Examples:
+  tailrace tail clicks --from 24 --where "op = 'add'"
+  tailrace tail shop.public.orders --from end --follow)";
+
+constexpr const char* sql_examples = R"(Examples:
+  tailrace sql 'select count(*) from orders'
+  tailrace sql "select _op, count(*) from changes('orders') group by 1" --format csv)";
 
 CLI::App* add_command(CLI::App& app, Arguments& arguments, const char* name, const char* summary,
                       const char* examples) {
@@ -64,6 +81,43 @@ void add_pipeline_options(CLI::App& command, Arguments& arguments) {
     command
         .add_option("--schema", arguments.schema, "What to create at a target: keys (columns, types and key) or none")
         ->capture_default_str();
+}
+
+void add_output_options(CLI::App& command, Arguments& arguments) {
+    command.add_option("--format", arguments.format,
+                       "table, json, csv or parquet (default: table on a terminal, else JSON Lines)");
+    command.add_flag("--escape-formulas", arguments.escape_formulas,
+                     "In CSV, keep a spreadsheet from running text as a formula");
+}
+
+void add_topic_commands(CLI::App& app, Arguments& arguments) {
+    add_output_options(
+        *add_command(app, arguments, "topics", "List topics with their offsets and schemas", topics_examples),
+        arguments);
+
+    CLI::App* publish =
+        add_command(app, arguments, "publish", "Append a file to a topic, and print its offset", publish_examples);
+    publish->add_option("TOPIC", arguments.topic, "Made if there is none")->required();
+    publish->add_option("FILE", arguments.file, "CSV, JSON Lines or Parquet; - is standard input")->required();
+    publish->add_option("--format", arguments.format, "csv, json or parquet (default: as the file shows)");
+    publish->add_option("--idempotency-key", arguments.key, "A retry with the same key lands once")->type_name("KEY");
+    publish->add_flag("--add-columns", arguments.add_columns, "Add the file's new columns to the topic, as nullable");
+    publish->add_option("--retain-age", arguments.topic_age, "From now on, free older entries (default: keep all)");
+    publish->add_option("--retain-size", arguments.topic_size, "From now on, free the oldest entries past this size");
+
+    CLI::App* tail = add_command(app, arguments, "tail", "Print a topic's rows", tail_examples);
+    tail->add_option("TOPIC", arguments.topic, "A registered topic, or a captured table by any ending of its name")
+        ->required();
+    tail->add_option("--from", arguments.from, "The first offset, or `end` (default: the oldest that is kept)")
+        ->type_name("OFFSET");
+    tail->add_option("--where", arguments.where, "Only the rows for which this is true")->type_name("SQL");
+    tail->add_flag("-f,--follow", arguments.follow, "Wait for more rows, until stopped");
+    tail->add_flag("--offsets", arguments.offsets, "Add _offset and _time to a registered topic's rows");
+    add_output_options(*tail, arguments);
+
+    CLI::App* sql = add_command(app, arguments, "sql", "Run a query over topics", sql_examples);
+    sql->add_option("QUERY", arguments.query, "One SELECT, in DuckDB's dialect")->required();
+    add_output_options(*sql, arguments);
 }
 
 // The parser's messages repeat what was typed.
@@ -107,9 +161,11 @@ Exit run(std::span<char*> typed) {
     status->add_flag("--json", arguments.json, "Print JSON");
 
     CLI::App* drop =
-        add_command(app, arguments, "drop", "Remove a sink, or a source with its slot and log", drop_examples);
-    drop->add_option("NAME", arguments.name, "As `tailrace status` shows it")->required();
+        add_command(app, arguments, "drop", "Remove a sink, a topic, or a source with its slot and log", drop_examples);
+    drop->add_option("NAME", arguments.name, "As `tailrace status` or `tailrace topics` shows it")->required();
     drop->add_flag("--yes", arguments.yes, "Do not ask");
+
+    add_topic_commands(app, arguments);
 
     try {
         app.parse(static_cast<int>(typed.size()), typed.data());
@@ -126,6 +182,10 @@ Exit run(std::span<char*> typed) {
     if (check->parsed()) return check_command(arguments);
     if (status->parsed()) return status_command(arguments);
     if (drop->parsed()) return drop_command(arguments);
+    if (app.got_subcommand("topics")) return topics_command(arguments);
+    if (app.got_subcommand("publish")) return publish_command(arguments);
+    if (app.got_subcommand("tail")) return tail_command(arguments);
+    if (app.got_subcommand("sql")) return sql_command(arguments);
     std::cerr << app.help();
     return Exit::usage;
 }

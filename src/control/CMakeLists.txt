@@ -1,1 +1,2 @@
-tailrace_library(control PUBLIC tailrace_pipeline tailrace_topics PRIVATE SQLite::SQLite3 nlohmann_json::nlohmann_json)
+tailrace_library(control PUBLIC tailrace_pipeline tailrace_topics
+    PRIVATE SQLite::SQLite3 tailrace::xxhash nlohmann_json::nlohmann_json)

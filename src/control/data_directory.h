@@ -16,7 +16,12 @@ public:
 
     [[nodiscard]] const std::filesystem::path& root() const { return root_; }
     [[nodiscard]] std::filesystem::path catalog() const { return root_ / "catalog.db"; }
-    [[nodiscard]] std::filesystem::path source(const std::string& name) const { return root_ / "sources" / name; }
+    [[nodiscard]] std::filesystem::path topics() const { return root_ / "topics"; }
+    // Of captured tables. A registered topic's are in its own folder.
+    [[nodiscard]] std::filesystem::path groups() const { return root_ / "groups"; }
+    [[nodiscard]] std::filesystem::path scratch() const { return root_ / "scratch"; }
+    [[nodiscard]] std::filesystem::path sources() const { return root_ / "sources"; }
+    [[nodiscard]] std::filesystem::path source(const std::string& name) const { return sources() / name; }
     [[nodiscard]] std::filesystem::path log(const std::string& name) const { return source(name) / "log"; }
     [[nodiscard]] std::filesystem::path status(const std::string& name) const { return source(name) / "status.json"; }
     // Held while the source is being captured.
@@ -25,7 +30,7 @@ public:
     [[nodiscard]] bool exists() const;
     [[nodiscard]] bool in_use() const { return FileLock::is_held(root_ / "lock"); }
     [[nodiscard]] Problem in_use_problem() const;
-    // Makes the directory if need be, and keeps every other writer out. Throws if one is there.
+    // Makes the directory if need be, and keeps every other sync out. Throws if one is there.
     [[nodiscard]] FileLock lock() const;
     // Whether it, or the place where it would be made, can take a log.
     [[nodiscard]] Problems check_writable() const;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "control/catalog.h"
 #include "log/local_log.h"
+#include "topics/registry.h"
 
 namespace tailrace {
 namespace {
@@ -16,9 +17,10 @@ namespace {
     std::vector<std::string> names;
     for (const SourceRecord& source : catalog.sources()) names.push_back(source.name);
     for (const SinkRecord& sink : catalog.sinks()) names.push_back(sink.name);
+    names.append_range(TopicRegistry{directory.topics()}.names());
     // What is not a name may be an address, with its password.
     throw Error{ErrorKind::usage,
-                fmt::format("{} has no source or sink {}", directory.root().string(),
+                fmt::format("{} has no source or sink {}, and no such registered topic", directory.root().string(),
                             is_valid_name(name) ? "named " + name : "of that name"),
                 names.empty() ? "Check --data." : "Give one of: " + join(names) + "."};
 }
@@ -55,10 +57,23 @@ void remove_files(const std::filesystem::path& folder) {
     if (failure) throw file_error("remove", folder, failure.value());
 }
 
+// A source or a sink has the first claim to a name.
+bool names_topic(const DataDirectory& directory, const std::string& name) {
+    if (!std::ranges::contains(TopicRegistry{directory.topics()}.names(), name)) return false;
+    const Catalog catalog{directory.catalog(), Catalog::Access::read};
+    return !std::ranges::contains(catalog.sources(), name, &SourceRecord::name) &&
+           !std::ranges::contains(catalog.sinks(), name, &SinkRecord::name);
+}
+
 }  // namespace
 
 bool drop(const DataDirectory& directory, const std::string& name, ResolveAddress resolve,
           const std::function<bool(const std::vector<std::string>&)>& confirm) {
+    if (names_topic(directory, name)) {
+        if (!confirm({fmt::format("topic {}, with all its rows and its groups' cursors", name)})) return false;
+        TopicRegistry{directory.topics()}.drop(name, {});
+        return true;
+    }
     std::optional<FileLock> lock;
     if (directory.exists()) lock = directory.lock();
     const Catalog before{directory.catalog(), Catalog::Access::read};

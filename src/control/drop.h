@@ -9,7 +9,8 @@
 
 namespace tailrace {
 
-// Removes the sink or source `name`, if `confirm` agrees to the losses that it is given. False if it did not.
+// Removes the sink, source or registered topic `name`. False if `confirm` does not agree to the losses that it is
+// given.
 bool drop(const DataDirectory& directory, const std::string& name, ResolveAddress resolve,
           const std::function<bool(const std::vector<std::string>&)>& confirm);
 

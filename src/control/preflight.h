@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "base/report.h"
 #include "control/catalog.h"
 #include "control/data_directory.h"
 #include "control/endpoint.h"
@@ -24,6 +26,8 @@ struct SyncRequest {
     unsigned copy_workers = 2;
     Retention retention;
     LocalLogOptions log_options;
+    // Is given each problem that keeps a sync from starting.
+    std::function<void(const Error&)> on_refusal = report::error;
 };
 
 struct Finding {

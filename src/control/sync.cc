@@ -45,13 +45,13 @@ void tidy_existing_log(const SyncRequest& request, const std::string& name) {
 }
 
 // False if one of them rules out going on.
-bool report_findings(const std::vector<Finding>& findings) {
+bool report_findings(const SyncRequest& request, const std::vector<Finding>& findings) {
     bool clear = true;
     for (const Finding& finding : findings) {
         if (finding.problem.is_warning()) {
             report::warning(finding.problem.message, finding.problem.fix());
         } else if (!finding.can_wait) {
-            report::error(finding.problem.error());
+            request.on_refusal(finding.problem.error());
             clear = false;
         }
     }
@@ -207,7 +207,7 @@ PipelineOutcome run_sync(const SyncRequest& request, const std::stop_token& stop
         tidy_existing_log(request, request.source_options.name);
     }
     const Preflight preflight = run_preflight(request, Depth::before_sync, stop);
-    if (!report_findings(preflight.findings)) return PipelineOutcome::failed;
+    if (!report_findings(request, preflight.findings)) return PipelineOutcome::failed;
     if (!lock) lock = request.directory.lock();
     return Sync{request, preflight}.run(stop, show);
 }

@@ -1,0 +1,60 @@
+#include <fmt/format.h>
+
+#include "base/error_code.h"
+#include "base/report.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "control/topic_store.h"
+#include "formats/input.h"
+#include "topics/names.h"
+
+namespace tailrace::cli {
+namespace {
+
+InputOptions to_input_options(const Arguments& arguments) {
+    InputOptions options;
+    if (arguments.format == "csv") options.format = InputFormat::csv;
+    if (arguments.format == "json") options.format = InputFormat::json;
+    if (arguments.format == "parquet") options.format = InputFormat::parquet;
+    if (arguments.format && !options.format) {
+        throw Error{ErrorKind::usage, "--format is unknown", "Give csv, json or parquet."};
+    }
+    return options;
+}
+
+void make_topic(TopicStore& store, const std::string& name, const RowSchema& schema) {
+    try {
+        store.define(name, schema, {}, {});
+        report::info(fmt::format("Made topic {}.", name));
+    } catch (const Error& error) {
+        // Another process has just made it, and these rows may fit all the same.
+        if (error.code() != error_code::already_exists) throw;
+    }
+}
+
+}  // namespace
+
+Exit publish_command(const Arguments& arguments) {
+    InputOptions input = to_input_options(arguments);
+    TopicRetention retention;
+    if (arguments.topic_age) retention.age = parse_duration(*arguments.topic_age, "--retain-age");
+    if (arguments.topic_size) retention.bytes = parse_size(*arguments.topic_size, "--retain-size");
+    check_plain_name(arguments.topic, "topic");
+
+    TopicStore store{DataDirectory{arguments.data}};
+    if (const auto topic = store.find_registered(arguments.topic)) input.columns = topic->columns();
+    const std::unique_ptr<RowStream> rows = read_rows(arguments.file, input);
+    if (!input.columns) {
+        make_topic(store, arguments.topic, rows->schema());
+    } else if (arguments.add_columns) {
+        store.add_columns(arguments.topic, *rows->schema(), {});
+    }
+    if (retention.age || retention.bytes) {
+        store.define(arguments.topic, store.find(arguments.topic).topic->columns(), retention, {});
+    }
+    const Offset offset = store.publish(arguments.topic, *rows, {.idempotency_key = arguments.key});
+    report::output(fmt::format("{}\n", std::to_underlying(offset)));
+    return Exit::done;
+}
+
+}  // namespace tailrace::cli

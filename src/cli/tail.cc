@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include "base/report.h"
+#include "base/text.h"
+#include "cli/row_output.h"
+#include "cli/signals.h"
+#include "control/topic_store.h"
+
+namespace tailrace::cli {
+namespace {
+
+Offset first_offset(const std::optional<std::string>& from, const Topic& topic) {
+    if (!from) {
+        const Offset begin = topic.log().begin();
+        if (begin != Offset{}) {
+            report::info(
+                fmt::format("Starting at offset {}: retention has freed the rest.", std::to_underlying(begin)));
+        }
+        return begin;
+    }
+    if (from == "end") return topic.log().end();
+    if (const auto offset = parse_number<std::uint64_t>(*from)) return Offset{*offset};
+    throw Error{ErrorKind::usage,
+                fmt::format("--from {} is {}", unless_address(*from),
+                            parse_number<std::int64_t>(*from) ? "negative" : "not an offset"),
+                "Give an offset, counted from 0, or `end` for only what comes later."};
+}
+
+void print(Subscription& subscription, bool follow, RowWriter& writer, const std::stop_token& stop) {
+    const Interrupt interrupt = [&] {
+        if (stop.stop_requested() || output_is_closed()) throw Stopped{};
+    };
+    while (true) {
+        Rows rows = subscription.next(Clock::duration::zero(), interrupt);
+        if (!rows && follow) {
+            writer.flush();
+            rows = subscription.next(std::nullopt, interrupt);
+        }
+        if (!rows) return;
+        writer.write(rows);
+    }
+}
+
+}  // namespace
+
+Exit tail_command(const Arguments& arguments) {
+    const OutputOptions output = to_output_options(arguments);
+    const Exit when_stopped = arguments.follow ? Exit::done : Exit::failed;
+    const std::stop_token stop = stop_on_signal(when_stopped);
+    const TopicHandle source = TopicStore{DataDirectory{arguments.data}}.find(arguments.topic);
+    Subscription subscription{source,
+                              {.predicate = arguments.where,
+                               .from = first_offset(arguments.from, *source.topic),
+                               .with_offsets = arguments.offsets ? WithOffsets::yes : WithOffsets::no,
+                               .replay_only = !arguments.follow},
+                              {}};
+    const std::unique_ptr<RowWriter> writer = print_rows(output, subscription.schema());
+    try {
+        try {
+            print(subscription, arguments.follow, *writer, stop);
+        } catch (const Stopped&) {
+            if (output_is_closed()) throw;
+        } catch (const Error&) {
+            writer->flush();  // The rows before the fault are right.
+            throw;
+        }
+        writer->finish();
+    } catch (const Stopped&) {
+        return Exit::done;
+    }
+    return stop.stop_requested() ? when_stopped : Exit::done;
+}
+
+}  // namespace tailrace::cli

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "control/data_directory.h"
+#include "topics/registry.h"
+#include "topics/subscription.h"
+
+namespace tailrace {
+
+struct TopicSummary {
+    std::string name;
+    TopicKind kind{};
+    std::string id;
+    Offset begin{};  // The oldest entry that is kept.
+    Offset end{};    // The next entry.
+    RowSchema columns;
+    std::vector<std::string> key;
+    std::vector<GroupPlace> groups;
+};
+
+struct CollectedRows {
+    RowSchema schema;
+    std::vector<Rows> batches;
+};
+
+// The topics of a data directory, registered and captured, whatever other processes are doing there. Safe to call from
+// any thread.
+class TopicStore {
+public:
+    explicit TopicStore(DataDirectory directory);
+
+    // In order.
+    [[nodiscard]] std::vector<std::string> names() const;
+    // By its whole name, or a captured table by any ending of its name that no other has. Throws if there is none.
+    TopicHandle find(const std::string& name);
+    // Null if `name` names nothing. Throws if it names a captured table.
+    std::shared_ptr<RegisteredTopic> find_registered(const std::string& name);
+    TopicSummary describe(const std::string& name);
+    std::vector<TopicSummary> describe_all();
+
+    // As TopicRegistry's.
+    std::string define(const std::string& name, const RowSchema& schema, const TopicRetention& retention,
+                       const Interrupt& interrupt);
+    // Adds, as nullable, those of `columns` that the topic lacks.
+    void add_columns(const std::string& name, const arrow::Schema& columns, const Interrupt& interrupt);
+    Offset publish(const std::string& name, RowStream& rows, const PublishOptions& options);
+    void drop(const std::string& name, bool if_exists, const Interrupt& interrupt);
+    void drop_group(const std::string& topic, const std::string& group, bool if_exists, const Interrupt& interrupt);
+
+    // The matching rows of up to `max_entries` entries that have any. `timeout` bounds the wait for each.
+    CollectedRows collect(const std::string& name, SubscribeOptions options, std::optional<std::uint64_t> max_entries,
+                          Timeout timeout, const Interrupt& interrupt);
+    std::unique_ptr<RowStream> sql(std::string_view query, const std::stop_token& stop);
+
+private:
+    struct Found {
+        TopicHandle handle;
+        std::vector<std::string> key;
+    };
+
+    [[nodiscard]] std::vector<Found> captured() const;
+    [[nodiscard]] std::optional<Found> find_captured(const std::string& name) const;
+    Found look_up(const std::string& name);
+    [[nodiscard]] Error unknown_topic(const std::string& name) const;
+
+    static Found found(const std::shared_ptr<RegisteredTopic>& topic);
+    static TopicSummary summary_of(const Found& found);
+
+    const DataDirectory directory_;
+    TopicRegistry registry_;
+};
+
+}  // namespace tailrace
