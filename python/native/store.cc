@@ -1,0 +1,206 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "base/text.h"
+#include "change/row_gatherer.h"
+#include "native/bindings.h"
+#include "native/capsules.h"
+#include "native/process_local.h"
+#include "native/unlocked.h"
+
+namespace tailrace::python {
+namespace {
+
+namespace nb = nanobind;
+
+using Text = std::optional<std::string>;
+
+SubscribeOptions subscribe_options(const Text& predicate, std::optional<std::uint64_t> from, const Text& group,
+                                   bool with_offsets, bool replay_only) {
+    return {.predicate = predicate.value_or(""),
+            .from = from.transform([](std::uint64_t offset) { return Offset{offset}; }),
+            .group = group,
+            .with_offsets = with_offsets ? WithOffsets::yes : WithOffsets::no,
+            .replay_only = replay_only};
+}
+
+// DuckDB never comes up for air, so it runs on a thread of its own while this one watches for signals.
+CollectedRows run_query(TopicStore& store, const std::string& query, const Interrupt& interrupt) {
+    std::packaged_task<CollectedRows(const std::stop_token&)> task{[&](const std::stop_token& stop) {
+        const std::unique_ptr<RowStream> answer = store.sql(query, stop);
+        RowGatherer gatherer;
+        while (Rows rows = answer->next()) gatherer.add(std::move(rows));
+        return CollectedRows{answer->schema(), gatherer.take_all()};
+    }};
+    std::future<CollectedRows> answer = task.get_future();
+    const std::jthread worker{std::move(task)};
+    while (answer.wait_for(interrupt_period) != std::future_status::ready) interrupt();
+    return answer.get();
+}
+
+class Reader {
+public:
+    Reader(std::shared_ptr<Subscription> subscription, Closed store_closed)
+        : subscription_(std::move(subscription)), store_closed_(std::move(store_closed)) {}
+
+    std::optional<Batch> next(std::optional<double> timeout) {
+        return use([&](Subscription& subscription, const Interrupt& interrupt) {
+            Rows rows = subscription.next(to_timeout(timeout), interrupt);
+            if (!rows) return std::optional<Batch>{};
+            offset_ = static_cast<std::int64_t>(subscription.offset().value_or(Offset{}));
+            return std::optional{Batch{std::move(rows)}};
+        });
+    }
+
+    void commit() {
+        use([](Subscription& subscription, const Interrupt& interrupt) { subscription.commit(interrupt); });
+    }
+
+    [[nodiscard]] std::int64_t offset() const { return offset_; }
+
+    void close() {
+        closed_ = true;
+        subscription_.reset();
+    }
+
+private:
+    template <typename Work>
+    std::invoke_result_t<Work, Subscription&, const Interrupt&> use(Work work) {
+        if (closed_ || *store_closed_) throw Stopped{};
+        const std::shared_ptr<Subscription> subscription = subscription_.get();
+        if (!subscription) {
+            throw Error{ErrorKind::usage, "this subscription belongs to the parent process",
+                        "Subscribe after the fork."};
+        }
+        const std::unique_lock only_user{in_use_, std::try_to_lock};
+        if (!only_user) {
+            throw Error{ErrorKind::usage, "another thread is using this subscription", "Give each thread its own."};
+        }
+        Unlocked unlocked;
+        return work(*subscription, [&] {
+            unlocked.check_signals(closed_);
+            if (*store_closed_) throw Stopped{};
+        });
+    }
+
+    ProcessLocal<Subscription> subscription_;
+    const Closed store_closed_;
+    std::atomic<bool> closed_ = false;
+    std::mutex in_use_;
+    std::atomic<std::int64_t> offset_ = -1;
+};
+
+class Store {
+public:
+    explicit Store(const nb::bytes& path) : path_(path.c_str(), path.size()) {}
+
+    // Calls `work` with the store and an Interrupt, without the GIL.
+    template <typename Work>
+    auto use(Work work) {
+        if (*closed_) throw Stopped{};
+        if (!store_.get()) store_.reset(std::make_shared<TopicStore>(DataDirectory{path_}));
+        const std::shared_ptr<TopicStore> store = store_.get();
+        Unlocked unlocked;
+        return work(*store, unlocked.interrupt(*closed_));
+    }
+
+    std::vector<std::string> names() {
+        return use([](const TopicStore& store, const Interrupt&) { return store.names(); });
+    }
+
+    nb::tuple describe(const std::string& name) {
+        const TopicSummary topic = use([&](TopicStore& store, const Interrupt&) { return store.describe(name); });
+        nb::dict groups;
+        for (const GroupPlace& group : topic.groups) groups[group.name.c_str()] = std::to_underlying(group.offset);
+        return nb::make_tuple(topic.name, topic.kind == TopicKind::captured, topic.id, std::to_underlying(topic.begin),
+                              std::to_underlying(topic.end), CollectedRows{topic.columns}, topic.key, groups);
+    }
+
+    std::string define(const std::string& name, nb::handle schema_capsule, const Text& age, const Text& size) {
+        const RowSchema schema = import_schema(schema_capsule);
+        TopicRetention retention;
+        if (age) retention.age = parse_duration(*age, "retain_age");
+        if (size) retention.bytes = parse_size(*size, "retain_size");
+        return use([&](TopicStore& store, const Interrupt& interrupt) {
+            return store.define(name, schema, retention, interrupt);
+        });
+    }
+
+    std::uint64_t publish(const std::string& name, nb::handle stream_capsule, const Text& key) {
+        const std::unique_ptr<RowStream> rows = import_stream(stream_capsule);
+        return std::to_underlying(use([&](TopicStore& store, const Interrupt& interrupt) {
+            return store.publish(name, *rows, {key, interrupt});
+        }));
+    }
+
+    void drop(const std::string& name, bool if_exists) {
+        use([&](TopicStore& store, const Interrupt& interrupt) { store.drop(name, if_exists, interrupt); });
+    }
+
+    void drop_group(const std::string& topic, const std::string& group, bool if_exists) {
+        use([&](TopicStore& store, const Interrupt& interrupt) {
+            store.drop_group(topic, group, if_exists, interrupt);
+        });
+    }
+
+    CollectedRows collect(const std::string& name, const SubscribeOptions& options,
+                          std::optional<std::uint64_t> max_batches, std::optional<double> timeout) {
+        return use([&](TopicStore& store, const Interrupt& interrupt) {
+            return store.collect(name, options, max_batches, to_timeout(timeout), interrupt);
+        });
+    }
+
+    std::unique_ptr<Reader> subscribe(const std::string& name, const SubscribeOptions& options) {
+        const auto open = [&](TopicStore& store, const Interrupt& interrupt) {
+            return std::make_shared<Subscription>(store.find(name), options, interrupt);
+        };
+        return std::make_unique<Reader>(use(open), closed_);
+    }
+
+    CollectedRows sql(const std::string& query) {
+        return use([&](TopicStore& store, const Interrupt& interrupt) { return run_query(store, query, interrupt); });
+    }
+
+    void close() {
+        *closed_ = true;
+        store_.reset();
+    }
+
+private:
+    const std::string path_;
+    const Closed closed_ = std::make_shared<std::atomic<bool>>();
+    ProcessLocal<TopicStore> store_;
+};
+
+}  // namespace
+
+void bind_store(nb::module_& module) {
+    const nb::arg or_none = nb::arg().none();
+    nb::class_<SubscribeOptions>(module, "SubscribeOptions");  // NOLINT(bugprone-unused-raii)
+    module.def("subscribe_options", subscribe_options, or_none, or_none, or_none, nb::arg(), nb::arg());
+    nb::class_<Reader>(module, "Reader")
+        .def("next", &Reader::next, or_none)
+        .def("commit", &Reader::commit)
+        .def("offset", &Reader::offset)
+        .def("close", &Reader::close);
+    nb::class_<Store>(module, "Store")
+        .def(nb::init<const nb::bytes&>())
+        .def("names", &Store::names)
+        .def("describe", &Store::describe)
+        .def("define", &Store::define, nb::arg(), nb::arg(), or_none, or_none)
+        .def("publish", &Store::publish, nb::arg(), nb::arg(), or_none)
+        .def("drop", &Store::drop)
+        .def("drop_group", &Store::drop_group)
+        .def("collect", &Store::collect, nb::arg(), nb::arg(), or_none, or_none)
+        .def("subscribe", &Store::subscribe)
+        .def("sql", &Store::sql)
+        .def("close", &Store::close);
+}
+
+}  // namespace tailrace::python

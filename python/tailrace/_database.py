@@ -1,0 +1,177 @@
+from __future__ import annotations
+
+import os
+import weakref
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+import pyarrow as pa
+
+from tailrace import _arguments, _native
+from tailrace._arguments import ArrowArray, ArrowSchema, ArrowStream, text
+from tailrace._pipeline import Pipeline, SyncOptions, stop_quietly
+from tailrace._subscription import Subscription
+from tailrace.errors import Closed
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_Database = TypeVar("_Database", bound="Database")
+
+
+@dataclass(frozen=True)
+class TopicInfo:
+    name: str
+    kind: Literal["registered", "captured"]
+    id: str
+    first_offset: int
+    """The oldest that retention has kept."""
+    next_offset: int
+    schema: pa.Schema
+    key: list[str]
+    groups: dict[str, int]
+    """For each, the offset at which it would resume."""
+
+
+class Database:
+    """The topics of one data directory. Threads may share it, and a forked child may go on using it."""
+
+    def __init__(self, target: str | os.PathLike[str] | None = None) -> None:
+        self.path = _arguments.data_directory(target)
+        self._store = _native.Store(os.fsencode(self.path))
+        self._pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+        self._closed = False
+
+    def register_topic(
+        self,
+        name: str,
+        schema: ArrowSchema,
+        *,
+        retain_age: str | timedelta | None = None,
+        retain_size: str | int | None = None,
+    ) -> str:
+        """Makes the topic, and returns its id. For one that exists, adds the new nullable columns of `schema`.
+
+        A topic keeps everything until it is given `retain_age` or `retain_size`, such as "7d" or "10GiB".
+        """
+        return self._store.define(
+            text(name, "name"),
+            _arguments.schema_capsule(schema),
+            None if retain_age is None else _arguments.age(retain_age, "retain_age"),
+            None if retain_size is None else _arguments.size(retain_size, "retain_size"),
+        )
+
+    def publish_topic(self, topic: str, batch: ArrowStream | ArrowArray, *, idempotency_key: str | None = None) -> int:
+        """Appends pyarrow, pandas or polars data as one entry, durable on return. Returns its offset.
+
+        A retry with the same `idempotency_key` adds nothing, and returns the same offset.
+        """
+        key = _arguments.optional_text(idempotency_key, "idempotency_key")
+        return self._store.publish(text(topic, "topic"), _arguments.stream_capsule(batch), key)
+
+    def subscribe_collect(
+        self,
+        topic: str,
+        *,
+        predicate: str | None = None,
+        from_offset: int | None = None,
+        max_batches: int | None = 64,
+        timeout: float | None = 5.0,
+        replay_only: bool = False,
+        with_offsets: bool = False,
+    ) -> pa.Table:
+        """The rows that match `predicate`, in order, from up to `max_batches` batches that have any.
+
+        Without `from_offset`, it sees only what is published later. It waits up to `timeout` seconds for each further
+        batch (None: for ever), or with `replay_only` not at all. `with_offsets` adds `_offset` and `_time`.
+        """
+        options = _arguments.subscribe_options(predicate, from_offset, None, with_offsets, replay_only)
+        limit = _arguments.batch_limit(max_batches)
+        return _to_table(self._store.collect(text(topic, "topic"), options, limit, _arguments.seconds(timeout)))
+
+    def subscribe(
+        self,
+        topic: str,
+        *,
+        group: str | None = None,
+        predicate: str | None = None,
+        from_offset: int | None = None,
+        timeout: float | None = None,
+        replay_only: bool = False,
+        with_offsets: bool = False,
+    ) -> Subscription:
+        """Iterates over batches, until none comes for `timeout` seconds. The options are as in `subscribe_collect`.
+
+        A `group` resumes where it left off, whatever `from_offset` says. Its cursor is committed when the loop asks for
+        the next batch, so a batch whose handling was cut short comes again.
+        """
+        options = _arguments.subscribe_options(predicate, from_offset, group, with_offsets, replay_only)
+        seconds = _arguments.seconds(timeout)
+        return Subscription(self._store.subscribe(text(topic, "topic"), options), seconds)
+
+    def list_topics(self) -> list[str]:
+        """The names of registered topics and captured tables, in order."""
+        return self._store.names()
+
+    def describe_topic(self, name: str) -> TopicInfo:
+        whole_name, captured, topic_id, first, end, columns, key, groups = self._store.describe(text(name, "name"))
+        kind: Literal["registered", "captured"] = "captured" if captured else "registered"
+        return TopicInfo(whole_name, kind, topic_id, first, end, pa.schema(columns), key, groups)
+
+    def drop_topic(self, name: str, *, if_exists: bool = False) -> None:
+        """Removes a registered topic, with its rows and groups."""
+        self._store.drop(text(name, "name"), bool(if_exists))
+
+    def drop_group(self, topic: str, group: str, *, if_exists: bool = False) -> None:
+        """Forgets the group's cursor, so that it can start again from any offset."""
+        self._store.drop_group(text(topic, "topic"), text(group, "group"), bool(if_exists))
+
+    def sql(self, query: str) -> pa.Table:
+        """Runs one SELECT over topics, in DuckDB's dialect."""
+        return _to_table(self._store.sql(text(query, "query")))
+
+    def sync(self, source: str, *targets: str, **options: Unpack[SyncOptions]) -> None:
+        """Runs `tailrace sync` in this process: until it has caught up if `once`, else until Ctrl-C or `close`."""
+        with self.start_sync(source, *targets, **options) as pipeline:
+            pipeline.wait()
+        if options.get("once") and not pipeline.caught_up:
+            raise Closed("the connection was closed before the sync had caught up", "Connect and sync again.")
+
+    def start_sync(self, source: str, *targets: str, **options: Unpack[SyncOptions]) -> Pipeline:
+        """As `sync`, but returns at once."""
+        if self._closed:
+            raise Closed("the connection has been closed", "Connect again.")
+        pipeline = Pipeline(self.path, source, targets, options)
+        self._pipelines.add(pipeline)
+        return pipeline
+
+    def close(self) -> None:
+        """Stops its pipelines, ends its subscriptions and waits, and lets go of its files. From any thread."""
+        self._closed = True
+        self._store.close()
+        stop_quietly(list(self._pipelines))
+
+    def __enter__(self: _Database) -> _Database:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[type[Database], tuple[str]]:
+        return type(self), (self.path,)
+
+    def __repr__(self) -> str:
+        return f"<tailrace.Database {self.path!r}>"
+
+
+def connect(target: str | os.PathLike[str] | None = None) -> Database:
+    """Opens a data directory, given as a path or file:///path; by default $TAILRACE_DATA, else ./tailrace-data.
+
+    The directory is made when something is first stored in it.
+    """
+    return Database(target)
+
+
+def _to_table(batches: _native.Batches) -> pa.Table:
+    return pa.RecordBatchReader.from_stream(batches).read_all()

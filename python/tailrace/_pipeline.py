@@ -1,0 +1,116 @@
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypedDict
+
+from tailrace import _arguments, _native
+from tailrace.errors import Error, InvalidArgument
+
+_MOST_COPY_WORKERS = 64
+
+
+class SyncOptions(TypedDict, total=False):
+    """The options of `tailrace sync`, with its defaults."""
+
+    tables: str | Sequence[str]
+    exclude: str | Sequence[str]
+    name: str | None
+    once: bool
+    keyless: Literal["refuse", "skip", "insert-only", "full"]
+    schema: Literal["keys", "none"]
+    copy_workers: int
+    retain_age: str | timedelta
+    retain_size: str | int
+    segment_size: str | int
+
+
+class Pipeline:
+    """A sync that runs on threads of this process, from `Database.start_sync`."""
+
+    def __init__(self, directory: str, source: str, targets: Sequence[str], options: SyncOptions) -> None:
+        self._native = _native.Pipeline(os.fsencode(directory), _sync_arguments(source, targets, options))
+        _running.add(self)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether it has ended within `timeout` seconds. Raises what it failed with."""
+        try:
+            ended = self._native.wait(_arguments.seconds(timeout))
+        except Error:
+            _running.discard(self)
+            raise
+        if ended:
+            _running.discard(self)
+        return ended
+
+    def stop(self) -> None:
+        """Stops it and waits for that, which loses nothing. Raises what it failed with, if it did."""
+        self._native.request_stop()
+        self.wait()
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether a sync with `once` has ended by delivering everything."""
+        return self.wait(0) and self._native.caught_up()
+
+    def status(self) -> dict[str, Any] | None:
+        """Its source, as in `tailrace status --json`. None until it has passed its checks."""
+        status = self._native.status_json()
+        return None if status is None else dict(json.loads(status)["sources"][0])
+
+    def __enter__(self) -> Pipeline:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+# Held here so that a pipeline outlives its last reference, and ends before the interpreter does.
+_running: set[Pipeline] = set()
+
+
+def stop_quietly(pipelines: Sequence[Pipeline]) -> None:
+    """A failure stays in its pipeline, for `wait` to raise."""
+    for pipeline in pipelines:
+        with contextlib.suppress(Error):
+            pipeline.stop()
+
+
+atexit.register(lambda: stop_quietly(list(_running)))
+
+
+def _sync_arguments(source: str, targets: Sequence[str], options: SyncOptions) -> _native.SyncArguments:
+    unknown = sorted(options.keys() - SyncOptions.__optional_keys__)
+    if unknown:
+        raise TypeError(f"sync has no option '{unknown[0]}'; choose from {', '.join(SyncOptions.__annotations__)}")
+    given = _native.SyncArguments()
+    given.source = _arguments.text(source, "source")
+    given.targets = [_arguments.text(target, "a target") for target in targets]
+    given.tables = _patterns(options.get("tables"), "tables")
+    given.exclude = _patterns(options.get("exclude"), "exclude")
+    if (name := options.get("name")) is not None:
+        given.name = _arguments.text(name, "name")
+    given.once = bool(options.get("once"))
+    given.keyless = _arguments.text(options.get("keyless", given.keyless), "keyless")
+    given.schema = _arguments.text(options.get("schema", given.schema), "schema")
+    given.retain_age = _arguments.age(options.get("retain_age", given.retain_age), "retain_age")
+    given.retain_size = _arguments.size(options.get("retain_size", given.retain_size), "retain_size")
+    given.segment_size = _arguments.size(options.get("segment_size", given.segment_size), "segment_size")
+    workers = _arguments.whole_number(options.get("copy_workers", given.copy_workers), "copy_workers")
+    if not 1 <= workers <= _MOST_COPY_WORKERS:
+        raise InvalidArgument(f"copy_workers is {workers}", f"Give 1 to {_MOST_COPY_WORKERS}.")
+    given.copy_workers = workers
+    return given
+
+
+def _patterns(value: str | Sequence[str] | None, name: str) -> list[str]:
+    if value is None:
+        return []
+    patterns = [value] if isinstance(value, str) else [_arguments.text(pattern, name) for pattern in value]
+    if not patterns and name == "tables":
+        raise InvalidArgument("tables is empty", "Name a table, or leave it out for every table.")
+    return patterns
