@@ -140,7 +140,7 @@ std::shared_ptr<InputFile> InputFile::as_utf8(std::shared_ptr<InputFile> file, s
 
 std::shared_ptr<InputFile> InputFile::convert(const InputFile& file, const std::string& encoding) {
     // With a suffix such as //IGNORE, iconv would drop or replace what it cannot convert.
-    const iconv_t opened = iconv_open("UTF-8", encoding.contains('/') ? "?" : encoding.c_str());
+    iconv_t opened = iconv_open("UTF-8", encoding.contains('/') ? "?" : encoding.c_str());
     if (reinterpret_cast<std::intptr_t>(opened) == -1) {
         throw Error{ErrorKind::usage, fmt::format("{} is not a known encoding", excerpt(encoding)),
                     "Give a name such as windows-1252, latin1, shift_jis or utf-16le."};

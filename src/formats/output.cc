@@ -23,45 +23,45 @@ public:
     explicit LineWriter(WriteBytes out) : out_(std::move(out)) {}
 
     void write(const Rows& rows) final {
-        if (rows->schema() != schema_) follow(rows->schema());
+        if (rows->schema() != row_schema) follow(rows->schema());
         RowPrinter printer{rows};
         for (std::int64_t row = 0; row < rows->num_rows(); ++row) {
             put_row(printer, row);
-            lines_.put('\n');
-            if (lines_.size() >= std::size_t{64} << 10U) flush();
+            lines.put('\n');
+            if (lines.size() >= std::size_t{64} << 10U) flush();
         }
     }
 
     void flush() final {
-        if (lines_.size() > 0) out_(lines_.view());
-        lines_.clear();
+        if (lines.size() > 0) out_(lines.view());
+        lines.clear();
     }
 
     void finish() final { flush(); }
 
 protected:
-    virtual void name_columns(const std::vector<std::string>& names) = 0;
-    virtual void put_row(RowPrinter& printer, std::int64_t row) = 0;
-
     void follow(const RowSchema& schema) {
-        schema_ = schema;
-        notes_ = NoteColumns::of(*schema);
-        columns_.clear();
+        row_schema = schema;
+        notes = NoteColumns::of(*schema);
+        columns.clear();
         std::vector<std::string> names;
         for (int i = 0; i < schema->num_fields(); ++i) {
-            if (notes_.text == i) continue;
-            columns_.push_back(i);
+            if (notes.text == i) continue;
+            columns.push_back(i);
             names.push_back(schema->field(i)->name());
         }
         name_columns(names);
     }
 
-    RowSchema schema_;
-    NoteColumns notes_;
-    std::vector<int> columns_;  // Those that are printed.
-    Buffer lines_;
+    RowSchema row_schema;
+    NoteColumns notes;
+    std::vector<int> columns;  // Those that are printed.
+    Buffer lines;
 
 private:
+    virtual void name_columns(const std::vector<std::string>& names) = 0;
+    virtual void put_row(RowPrinter& printer, std::int64_t row) = 0;
+
     WriteBytes out_;
 };
 
@@ -73,16 +73,16 @@ private:
     void name_columns(const std::vector<std::string>& names) override { keys_ = json_keys(names); }
 
     void put_row(RowPrinter& printer, std::int64_t row) override {
-        lines_.put('{');
-        const std::size_t start = lines_.size();
-        for (std::size_t i = 0; i < columns_.size(); ++i) {
-            const Printed cell = printer.at(row, columns_[i]);
-            if (cell.kind == Kind::absent || (cell.kind == Kind::null && notes_.absent == columns_[i])) continue;
-            if (lines_.size() > start) lines_.put(',');
-            lines_.append(keys_[i]);
-            put_json(lines_, cell);
+        lines.put('{');
+        const std::size_t start = lines.size();
+        for (std::size_t i = 0; i < columns.size(); ++i) {
+            const Printed cell = printer.at(row, columns[i]);
+            if (cell.kind == Kind::absent || (cell.kind == Kind::null && notes.absent == columns[i])) continue;
+            if (lines.size() > start) lines.put(',');
+            lines.append(keys_[i]);
+            put_json(lines, cell);
         }
-        lines_.put('}');
+        lines.put('}');
     }
 
     std::vector<std::string> keys_;
@@ -115,44 +115,44 @@ private:
         if (names_) return;
         names_ = names;
         for (const std::string& name : names) {
-            if (&name != names.data()) lines_.put(',');
+            if (&name != names.data()) lines.put(',');
             put_field(name);
         }
-        lines_.put('\n');
+        lines.put('\n');
     }
 
     void put_row(RowPrinter& printer, std::int64_t row) override {
-        const std::size_t start = lines_.size();
-        for (std::size_t i = 0; i < columns_.size(); ++i) {
-            if (i > 0) lines_.put(',');
-            const Printed cell = printer.at(row, columns_[i]);
+        const std::size_t start = lines.size();
+        for (std::size_t i = 0; i < columns.size(); ++i) {
+            if (i > 0) lines.put(',');
+            const Printed cell = printer.at(row, columns[i]);
             if (cell.kind == Kind::literal) {
-                lines_.append(cell.text);
+                lines.append(cell.text);
             } else if (cell.kind != Kind::null && cell.kind != Kind::absent) {
                 put_field(cell.text);
             }
         }
-        if (lines_.size() - start < columns_.size()) mark_row_of_nulls(start);
+        if (lines.size() - start < columns.size()) mark_row_of_nulls(start);
     }
 
     // Readers skip a row with nothing in it. "" keeps it, in a column where that cannot be taken for a value.
     void mark_row_of_nulls(std::size_t start) {
         const auto column =
-            std::ranges::find_if(columns_, [&](int i) { return !has_empty_value(*schema_->field(i)->type()); });
-        if (column == columns_.end()) return;
-        lines_.append(",,");
-        std::fill_n(lines_.data() + start + (column - columns_.begin()), 2, '"');
+            std::ranges::find_if(columns, [&](int i) { return !has_empty_value(*row_schema->field(i)->type()); });
+        if (column == columns.end()) return;
+        lines.append(",,");
+        std::fill_n(lines.data() + start + (column - columns.begin()), 2, '"');
     }
 
     void put_field(std::string_view text) {
         const bool neutralise = escape_formulas_ && looks_like_a_formula(text);
-        if (!neutralise && !needs_quotes(text)) return lines_.append(text);
-        lines_.append(neutralise ? "\"'" : "\"");
+        if (!neutralise && !needs_quotes(text)) return lines.append(text);
+        lines.append(neutralise ? "\"'" : "\"");
         for (const char letter : text) {
-            if (letter == '"') lines_.put('"');
-            lines_.put(letter);
+            if (letter == '"') lines.put('"');
+            lines.put(letter);
         }
-        lines_.put('"');
+        lines.put('"');
     }
 
     bool escape_formulas_;

@@ -58,15 +58,15 @@ private:
     arrow::BufferBuilder builder_;
 };
 
-const arrow::DataType& storage_of(const arrow::DataType& type) {
-    if (type.id() != arrow::Type::EXTENSION) return type;
-    return storage_of(*static_cast<const arrow::ExtensionType&>(type).storage_type());
+TypePtr storage_of(const TypePtr& type) {
+    if (type->id() != arrow::Type::EXTENSION) return type;
+    return storage_of(static_cast<const arrow::ExtensionType&>(*type).storage_type());
 }
 
 class Column {
 public:
     Column(const arrow::Field& field, Tally& tally)
-        : type_(field.type()), storage_(storage_of(*type_)), tally_(tally), nullable_(field.nullable()) {}
+        : declared(field.type()), storage(*storage_of(declared)), counts(tally), nullable_(field.nullable()) {}
     virtual ~Column() = default;
 
     [[nodiscard]] std::int64_t length() const { return validity_.length(); }
@@ -93,10 +93,10 @@ public:
     void add_filler() { add_blank(!nullable_); }
 
     std::shared_ptr<arrow::ArrayData> take() {
-        auto data = std::make_shared<arrow::ArrayData>(type_, length(), validity_.false_count());
+        auto data = std::make_shared<arrow::ArrayData>(declared, length(), validity_.false_count());
         data->buffers.push_back(must(validity_.Finish()));
-        if (!arrow::internal::may_have_validity_bitmap(storage_.id())) {
-            data->null_count = storage_.id() == arrow::Type::NA ? data->length : 0;
+        if (!arrow::internal::may_have_validity_bitmap(storage.id())) {
+            data->null_count = storage.id() == arrow::Type::NA ? data->length : 0;
             data->buffers[0] = nullptr;
         }
         take_into(*data);
@@ -104,23 +104,23 @@ public:
     }
 
 protected:
+    void count(bool valid) { must(validity_.Append(valid)); }
+
+    void expect(bool holds, const Value& value, std::string_view wanted) const {
+        if (holds) return;
+        throw misfit(value.text, *declared, fmt::format("it is not {}", wanted), fmt::format("Write {}.", wanted));
+    }
+
+    TypePtr declared;
+    const arrow::DataType& storage;
+    Tally& counts;
+
+private:
     virtual void put(const Value& value) = 0;
     virtual void put_blank(bool valid) = 0;
     // Adds all but the validity.
     virtual void take_into(arrow::ArrayData& data) = 0;
 
-    void count(bool valid) { must(validity_.Append(valid)); }
-
-    void expect(bool holds, const Value& value, std::string_view wanted) const {
-        if (holds) return;
-        throw misfit(value.text, *type_, fmt::format("it is not {}", wanted), fmt::format("Write {}.", wanted));
-    }
-
-    TypePtr type_;
-    const arrow::DataType& storage_;
-    Tally& tally_;
-
-private:
     bool nullable_;
     arrow::TypedBufferBuilder<bool> validity_;
 };
@@ -150,7 +150,7 @@ private:
     void put_blank(bool /*valid*/) override { must(bits_.Append(false)); }
     void take_into(arrow::ArrayData& data) override { data.buffers.push_back(must(bits_.Finish())); }
 
-    ScalarParser parse_ = scalar_parser(*type_);
+    ScalarParser parse_ = scalar_parser(*declared);
     arrow::TypedBufferBuilder<bool> bits_;
 };
 
@@ -160,15 +160,15 @@ public:
 
 private:
     void put(const Value& value) override {
-        expect(value.is_text() || storage_.id() != arrow::Type::FIXED_SIZE_BINARY, value, "a string");
+        expect(value.is_text() || storage.id() != arrow::Type::FIXED_SIZE_BINARY, value, "a string");
         parse_(value.text, values_.extend(width_));
     }
     void put_blank(bool /*valid*/) override { values_.extend(width_); }
     void take_into(arrow::ArrayData& data) override { data.buffers.push_back(values_.take()); }
 
-    ScalarParser parse_ = scalar_parser(*type_);
-    int width_ = storage_.byte_width();
-    Bytes values_{tally_};
+    ScalarParser parse_ = scalar_parser(*declared);
+    int width_ = storage.byte_width();
+    Bytes values_{counts};
 };
 
 class BytesColumn final : public Column {
@@ -182,8 +182,8 @@ private:
         } else {
             expect(value.is_text(), value, "a string in double quotes");
         }
-        if (is_text(storage_)) return put_bytes(value.text);
-        put_bytes(parse_base64(trimmed(value.text), *type_));
+        if (is_text(storage)) return put_bytes(value.text);
+        put_bytes(parse_base64(trimmed(value.text), *declared));
     }
 
     void put_blank(bool valid) override { put_bytes(json_ && valid ? "null" : ""); }
@@ -203,37 +203,40 @@ private:
     }
 
     std::unique_ptr<JsonParser> json_ =
-        extension_name(*type_) == "arrow.json" ? std::make_unique<JsonParser>() : nullptr;
-    bool is_view_ = arrow::is_binary_view_like(storage_.id());
-    int offset_width_ = arrow::offset_bit_width(storage_.id()) / 8;
-    Bytes index_{tally_};  // Offsets or views.
-    Bytes bytes_{tally_};
+        extension_name(*declared) == "arrow.json" ? std::make_unique<JsonParser>() : nullptr;
+    bool is_view_ = arrow::is_binary_view_like(storage.id());
+    int offset_width_ = arrow::offset_bit_width(storage.id()) / 8;
+    Bytes index_{counts};  // Offsets or views.
+    Bytes bytes_{counts};
 };
 
 // A column that is made of one column for each of its type's fields.
 class ParentColumn : public Column {
 public:
     ParentColumn(const arrow::Field& field, Tally& tally) : Column(field, tally) {
-        for (const auto& child : storage_.fields()) children_.push_back(make_column(*child, tally));
+        for (const auto& child : storage.fields()) children.push_back(make_column(*child, tally));
     }
 
 protected:
     void add_to(std::size_t child, const Value& value) {
         try {
-            children_[child]->add(value);
+            children[child]->add(value);
         } catch (BadValue& bad) {
-            bad.leave(storage_.fields()[child]->name());
+            bad.leave(storage.fields()[child]->name());
             throw;
         }
     }
 
-    [[nodiscard]] ColumnNames names() const { return ColumnNames{arrow::Schema{storage_.fields()}.field_names()}; }
+    [[nodiscard]] ColumnNames names() const { return ColumnNames{arrow::Schema{storage.fields()}.field_names()}; }
 
-    void take_into(arrow::ArrayData& data) override {
-        for (const auto& child : children_) data.child_data.push_back(child->take());
+    void take_children(arrow::ArrayData& data) {
+        for (const auto& child : children) data.child_data.push_back(child->take());
     }
 
-    std::vector<std::unique_ptr<Column>> children_;
+    std::vector<std::unique_ptr<Column>> children;
+
+private:
+    void take_into(arrow::ArrayData& data) override { take_children(data); }
 };
 
 class StructColumn final : public ParentColumn {
@@ -242,7 +245,7 @@ public:
 
     template <typename ValueOf>
     void add_in_order(const ValueOf& value_of) {
-        for (std::size_t i = 0; i < children_.size(); ++i) add_to(i, value_of(i));
+        for (std::size_t i = 0; i < children.size(); ++i) add_to(i, value_of(i));
         count(true);
     }
 
@@ -251,19 +254,19 @@ private:
         expect(value.kind == Kind::object, value, "a JSON object");
         std::size_t next = 0;
         value.for_each_item([&](const Value& member) {
-            const bool in_order = next < children_.size() && storage_.fields()[next]->name() == member.key;
+            const bool in_order = next < children.size() && storage.fields()[next]->name() == member.key;
             const std::size_t child = in_order ? next : names_.require(member.key);
-            if (children_[child]->length() > length()) throw repeated_name(member.key);
+            if (children[child]->length() > length()) throw repeated_name(member.key);
             add_to(child, member);
             next = child + 1;
         });
-        for (std::size_t i = 0; i < children_.size(); ++i) {
-            if (children_[i]->length() == length()) add_to(i, {});
+        for (std::size_t i = 0; i < children.size(); ++i) {
+            if (children[i]->length() == length()) add_to(i, {});
         }
     }
 
     void put_blank(bool /*valid*/) override {
-        for (const auto& child : children_) child->add_filler();
+        for (const auto& child : children) child->add_filler();
     }
 
     ColumnNames names_ = names();
@@ -276,14 +279,14 @@ public:
 private:
     void put(const Value& value) override {
         expect(value.kind == Kind::array && std::cmp_equal(value.items, size_), value, wanted_);
-        value.for_each_item([&](const Value& item) { children_[0]->add(item); });
+        value.for_each_item([&](const Value& item) { children[0]->add(item); });
     }
 
     void put_blank(bool /*valid*/) override {
-        for (std::int32_t i = 0; i < size_; ++i) children_[0]->add_filler();
+        for (std::int32_t i = 0; i < size_; ++i) children[0]->add_filler();
     }
 
-    std::int32_t size_ = static_cast<const arrow::FixedSizeListType&>(storage_).list_size();
+    std::int32_t size_ = static_cast<const arrow::FixedSizeListType&>(storage).list_size();
     std::string wanted_ = fmt::format("a JSON array of length {}", size_);
 };
 
@@ -295,15 +298,15 @@ public:
 private:
     void put(const Value& value) override {
         start(value.items);
-        if (storage_.id() == arrow::Type::MAP) return put_map(value);
+        if (storage.id() == arrow::Type::MAP) return put_map(value);
         expect(value.kind == Kind::array, value, "a JSON array");
-        value.for_each_item([&](const Value& item) { children_[0]->add(item); });
+        value.for_each_item([&](const Value& item) { children[0]->add(item); });
     }
 
     void put_map(const Value& map) {
         constexpr std::string_view wanted = "a JSON object, or an array of [key, value] pairs";
         expect(map.is_nested(), map, wanted);
-        auto& entries = static_cast<StructColumn&>(*children_[0]);
+        auto& entries = static_cast<StructColumn&>(*children[0]);
         std::vector<std::string_view> keys;
         map.for_each_item([&](const Value& item) {
             if (map.kind == Kind::array) {
@@ -321,7 +324,7 @@ private:
     void put_blank(bool /*valid*/) override { start(0); }
 
     void start(std::int64_t items) {
-        offsets_.put_integer(children_[0]->length(), width_);
+        offsets_.put_integer(children[0]->length(), width_);
         if (is_view_) sizes_.put_integer(items, width_);
     }
 
@@ -329,13 +332,13 @@ private:
         if (!is_view_) start(0);
         data.buffers.push_back(offsets_.take());
         if (is_view_) data.buffers.push_back(sizes_.take());
-        ParentColumn::take_into(data);
+        take_children(data);
     }
 
-    bool is_view_ = arrow::is_list_view(storage_.id());
-    int width_ = arrow::offset_bit_width(storage_.id()) / 8;
-    Bytes offsets_{tally_};
-    Bytes sizes_{tally_};
+    bool is_view_ = arrow::is_list_view(storage.id());
+    int width_ = arrow::offset_bit_width(storage.id()) / 8;
+    Bytes offsets_{counts};
+    Bytes sizes_{counts};
 };
 
 class UnionColumn final : public ParentColumn {
@@ -351,31 +354,31 @@ private:
     }
 
     void put_blank(bool valid) override {
-        expect(!children_.empty(), {}, "a member");
-        const auto nullable = std::ranges::find_if(storage_.fields(), &arrow::Field::nullable);
-        const auto member = static_cast<std::size_t>(nullable - storage_.fields().begin()) % children_.size();
+        expect(!children.empty(), {}, "a member");
+        const auto nullable = std::ranges::find_if(storage.fields(), &arrow::Field::nullable);
+        const auto member = static_cast<std::size_t>(nullable - storage.fields().begin()) % children.size();
         choose(member);
-        children_[member]->add_blank(valid);
+        children[member]->add_blank(valid);
     }
 
     void choose(std::size_t member) {
-        codes_.put_integer(static_cast<const arrow::UnionType&>(storage_).type_codes()[member], 1);
-        if (is_dense_) return offsets_.put_integer(children_[member]->length(), 4);
-        for (std::size_t i = 0; i < children_.size(); ++i) {
-            if (i != member) children_[i]->add_filler();
+        codes_.put_integer(static_cast<const arrow::UnionType&>(storage).type_codes()[member], 1);
+        if (is_dense_) return offsets_.put_integer(children[member]->length(), 4);
+        for (std::size_t i = 0; i < children.size(); ++i) {
+            if (i != member) children[i]->add_filler();
         }
     }
 
     void take_into(arrow::ArrayData& data) override {
         data.buffers.push_back(codes_.take());
         if (is_dense_) data.buffers.push_back(offsets_.take());
-        ParentColumn::take_into(data);
+        take_children(data);
     }
 
     ColumnNames names_ = names();
-    bool is_dense_ = storage_.id() == arrow::Type::DENSE_UNION;
-    Bytes codes_{tally_};
-    Bytes offsets_{tally_};
+    bool is_dense_ = storage.id() == arrow::Type::DENSE_UNION;
+    Bytes codes_{counts};
+    Bytes offsets_{counts};
 };
 
 // For an index or a run end. The batch is ended once half their range is used, to leave room for a whole row.
@@ -404,7 +407,7 @@ private:
     }
 
     void end_run() {
-        require_countable(values_->length(), *end_type_, *type_, tally_);
+        require_countable(values_->length(), *end_type_, *declared, counts);
         ends_.put_integer(values_->length(), end_type_->byte_width());
     }
 
@@ -412,9 +415,9 @@ private:
         data.child_data = {arrow::ArrayData::Make(end_type_, data.length, {nullptr, ends_.take()}, 0), values_->take()};
     }
 
-    TypePtr end_type_ = storage_.field(0)->type();
-    Bytes ends_{tally_};
-    std::unique_ptr<Column> values_ = make_column(*storage_.field(1), tally_);
+    TypePtr end_type_ = storage.field(0)->type();
+    Bytes ends_{counts};
+    std::unique_ptr<Column> values_ = make_column(*storage.field(1), counts);
 };
 
 class DictionaryColumn final : public Column {
@@ -434,7 +437,7 @@ private:
     }
 
     void put_index(std::int64_t index) {
-        require_countable(index, *coded_.index_type(), *type_, tally_);
+        require_countable(index, *coded_.index_type(), *declared, counts);
         indices_.put_integer(index, coded_.index_type()->byte_width());
     }
 
@@ -444,14 +447,14 @@ private:
         known_.clear();
     }
 
-    const arrow::DictionaryType& coded_ = static_cast<const arrow::DictionaryType&>(storage_);
+    const arrow::DictionaryType& coded_ = static_cast<const arrow::DictionaryType&>(storage);
     std::map<std::pair<Kind, std::string>, std::int64_t> known_;
-    Bytes indices_{tally_};
-    std::unique_ptr<Column> values_ = make_column(arrow::Field{"", coded_.value_type()}, tally_);
+    Bytes indices_{counts};
+    std::unique_ptr<Column> values_ = make_column(arrow::Field{"", coded_.value_type()}, counts);
 };
 
 std::unique_ptr<Column> make_column(const arrow::Field& field, Tally& tally) {
-    const arrow::Type::type id = storage_of(*field.type()).id();
+    const arrow::Type::type id = storage_of(field.type())->id();
     if (id == arrow::Type::NA) return std::make_unique<NullColumn>(field, tally);
     if (id == arrow::Type::BOOL) return std::make_unique<BooleanColumn>(field, tally);
     if (id == arrow::Type::STRUCT) return std::make_unique<StructColumn>(field, tally);

@@ -15,7 +15,7 @@ inline const arrow::DataType& value_type(const arrow::DataType& type) {
     if (type.id() == arrow::Type::EXTENSION) {
         return value_type(*static_cast<const arrow::ExtensionType&>(type).storage_type());
     }
-    return type;
+    return type;  // NOLINT(bugprone-return-const-ref-from-parameter): types are never temporaries.
 }
 
 // Empty for Arrow's built-in types.
