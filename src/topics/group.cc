@@ -72,7 +72,6 @@ std::optional<Slot> read_latest(FileSystem& files, const Path& path) {
 
 Group::Group(const Path& directory, std::string name, const Start& start, const Interrupt& interrupt, FileSystem& files)
     : files_(files), name_(std::move(name)), path_(directory / name_), holder_(random_u64()) {
-    check_plain_name(name_, "group");
     const std::unique_ptr<File> lock = wait_for_lock(lock_path(directory, name_), interrupt, files_);
     if (const std::optional<Slot> latest = read_latest(files_, path_)) {
         cursor_ = start(latest->cursor);

@@ -19,7 +19,7 @@ public:
     // Given the stored cursor if there is one, says where to start. It may throw, and then nothing is changed.
     using Start = std::function<Cursor(const std::optional<Cursor>&)>;
 
-    // `directory` holds the groups of one topic, and exists.
+    // `directory` holds the groups of one topic, and exists. `name` is plain (topics/names.h).
     Group(const std::filesystem::path& directory, std::string name, const Start& start, const Interrupt& interrupt,
           FileSystem& files = real_file_system());
 

@@ -9,6 +9,8 @@
 #include "base/error_code.h"
 #include "change/row_gatherer.h"
 #include "log/local_log.h"
+#include "topics/captured_predicate.h"
+#include "topics/names.h"
 
 namespace tailrace {
 namespace {
@@ -49,6 +51,7 @@ Subscription::Subscription(TopicHandle source, const SubscribeOptions& options, 
     };
     // A bad predicate or offset must neither make the group nor take it over.
     if (options.group) {
+        check_plain_name(*options.group, "group");
         make_private_directories(source_.groups_directory);
         group_.emplace(source_.groups_directory, *options.group, open, interrupt);
     } else {
@@ -165,7 +168,7 @@ void Subscription::follow_schema() {
     RowSchema schema = reader_->schema();
     if (schema == schema_) return;
     schema_ = std::move(schema);
-    if (!predicate_text_.empty()) predicate_ = prepare_predicate(predicate_text_, schema_);
+    if (!predicate_text_.empty()) predicate_ = prepare_topic_predicate(predicate_text_, schema_);
 }
 
 void Subscription::pause(const Interrupt& interrupt) {

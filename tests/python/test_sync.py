@@ -1,0 +1,62 @@
+"""A pipeline inside the process."""
+
+import signal
+
+import pytest
+
+import tailrace
+from tests.support.topics import CHANGES, ids
+from tests.support.wait import DEADLINE_SECONDS, wait_for
+from tools.servers.postgres import PASSWORD
+
+
+def test_sync_once_copies(shop, source, target, db):
+    db.sync(source.url(), target.url(), tables=["items"], once=True)
+    shop.expect_equal()
+    assert db.list_topics() == ["shop.public.items"]
+    assert db.describe_topic("public.items").key == ["id"]
+    for call in (lambda: db.register_topic("items", schema=CHANGES), lambda: db.drop_topic("items")):
+        with pytest.raises(tailrace.InvalidArgument, match="captured table shop.public.items"):
+            call()
+
+
+@pytest.mark.usefixtures("shop")
+def test_a_group_follows_a_running_pipeline(source, db):
+    with db.start_sync(source.url()) as running:
+        wait_for(lambda: (running.status() or {}).get("state") == "streaming", "the copy")
+        db.subscribe("items", group="mailer").close()
+        source.run("INSERT INTO items VALUES (11, 'new')")
+        batch = next(db.subscribe("shop.public.items", group="mailer", timeout=DEADLINE_SECONDS))
+        assert (ids(batch), batch["_op"].to_pylist()) == ([11], ["insert"])
+        assert ids(db.sql("select max(id) id from items")) == [11]
+        assert not running.wait(0)
+    assert running.wait(0)
+
+
+@pytest.mark.usefixtures("shop")
+def test_a_group_notices_a_source_that_was_dropped_and_synced_again(source, db, tailrace):
+    db.sync(source.url(), once=True)
+    db.subscribe("items", group="mailer").close()
+    tailrace.run("drop", "shop", "--yes").succeeds()
+    db.sync(source.url(), once=True)
+    with pytest.raises(ValueError, match="made again"):
+        db.subscribe("items", group="mailer")
+
+
+def test_a_refusal_is_raised_with_its_fix(source, db, capfd):
+    source.run("CREATE TABLE keyless (n int)")
+    with pytest.raises(tailrace.BackendError, match=r"(?s)keyless.*fix:") as refusal:
+        db.sync(source.url(), once=True)
+    assert PASSWORD not in str(refusal.value) + capfd.readouterr().err
+    with pytest.raises(TypeError, match="no option 'table'"):
+        db.sync(source.url(), table="keyless")
+
+
+@pytest.mark.usefixtures("shop")
+def test_ctrl_c_stops_it(source, db, start_python):
+    process = start_python("db.sync(sys.argv[2])", source.url())
+    wait_for(db.list_topics, "the sync to start")
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=DEADLINE_SECONDS)[1].endswith("KeyboardInterrupt\n")
+    db.sync(source.url(), once=True)
+    assert ids(db.sql("select count(*) id from items")) == [10]
