@@ -1,16 +1,22 @@
-"""Measures tailrace beside the tools that come with Postgres, and prints a Markdown table."""
+"""Measures tailrace beside its peers, and prints a Markdown table."""
 
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
 
-from bench import backlog, first_copy, latency, machine, many_tables, memory, report
+from bench import backlog, first_copy, latency, machine, many_tables, memory, report, topics
 from bench.loads import LOADS
 from bench.options import Options
 from bench.servers import SETTINGS
 
 _BACKLOG_BENCHMARKS = ("capture", "replicate")
-_OTHER_BENCHMARKS = {"copy": first_copy.run, "latency": latency.run, "memory": memory.run, "scale": many_tables.run}
+_OTHER_BENCHMARKS = {
+    "copy": first_copy.run,
+    "latency": latency.run,
+    "memory": memory.run,
+    "scale": many_tables.run,
+    "topics": topics.run,
+}
 _NAMES = (*_BACKLOG_BENCHMARKS, *_OTHER_BENCHMARKS)
 
 _NOTES = """\
@@ -30,7 +36,10 @@ def main() -> None:
         if results:
             results.sort(key=lambda comparison: _NAMES.index(comparison.work.partition(":")[0]))
             print(f"\n{report.table(results)}\n\n{machine.describe()}.")
-            print(_NOTES.format(settings=", ".join(f"{name}={setting}" for name, setting in SETTINGS.items())))
+            if set(names) != {"topics"}:
+                print(_NOTES.format(settings=", ".join(f"{name}={setting}" for name, setting in SETTINGS.items())))
+            if "topics" in names:
+                print(topics.notes())
 
 
 def _run(names: Sequence[str], options: Options) -> Iterator[report.Comparison]:

@@ -24,7 +24,7 @@ usage: ./dev COMMAND
   test e2e [ARG..]         only the end-to-end tests and the module's; the arguments go to pytest
   lint [PATH..]            clang-format, clang-tidy, ruff, mypy and shellcheck
   fmt [PATH..]             format C++ and Python in place
-  bench [NAME] [ARG..]     measure tailrace beside Postgres's own tools (see ./dev bench --help)
+  bench [NAME] [ARG..]     measure tailrace beside its peers (see ./dev bench --help)
   soak [NAME] [ARG..]      run one of the long tests in tests/soak, or all
 
 build and test take --sanitize address|thread. `test --sanitize S [ARG..]` runs pytest against a sanitised program.
