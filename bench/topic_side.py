@@ -44,7 +44,8 @@ def _measure(db: Any, topic: str, batches: list[pa.Table]) -> dict[str, dict[str
     found, replay = _timed(
         lambda: db.subscribe_collect(topic, predicate=_PREDICATE, from_offset=0, replay_only=True, max_batches=None)
     )
-    expected = pa.concat_tables(batches).filter(pc.field("op") == "add")
+    published = pa.concat_tables(batches)
+    expected = published.filter(pc.equal(published["op"], "add"))
     if offsets != list(range(len(batches))) or not found.equals(expected):
         sys.exit("the offsets or the replayed rows are wrong")
     return {"publish": publish, "filtered replay": replay}
