@@ -14,7 +14,7 @@
 namespace tailrace {
 
 inline const arrow::DataType& storage_of(const arrow::DataType& type) {
-    if (type.id() != arrow::Type::EXTENSION) return type;
+    if (type.id() != arrow::Type::EXTENSION) return type;  // NOLINT(bugprone-return-const-ref-from-parameter)
     return storage_of(*static_cast<const arrow::ExtensionType&>(type).storage_type());
 }
 

@@ -66,11 +66,12 @@ std::optional<std::string> take_quoted(std::string_view& text, char quote) {
     if (!text.starts_with(quote)) return std::nullopt;
     std::string content;
     for (std::size_t i = 1; i < text.size(); ++i) {
-        if (text[i] == quote && (++i == text.size() || text[i] != quote)) {
-            text.remove_prefix(i);
+        if (text[i] == quote && !text.substr(i + 1).starts_with(quote)) {
+            text.remove_prefix(i + 1);
             return content;
         }
         content += text[i];
+        if (text[i] == quote) ++i;
     }
     return std::nullopt;
 }
