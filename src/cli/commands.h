@@ -36,6 +36,11 @@ struct Arguments {
     std::string file;
     std::optional<std::string> key;
     bool add_columns = false;
+    std::string encoding;
+    std::string delimiter;
+    std::optional<std::string> decimal_mark;
+    std::optional<std::string> header_line;
+    std::optional<std::string> empty_rows;
     std::optional<std::string> topic_age;
     std::optional<std::string> topic_size;
     std::optional<std::string> from;

@@ -100,6 +100,11 @@ void add_topic_commands(CLI::App& app, Arguments& arguments) {
     publish->add_option("TOPIC", arguments.topic, "Made if there is none")->required();
     publish->add_option("FILE", arguments.file, "CSV, JSON Lines or Parquet; - is standard input")->required();
     publish->add_option("--format", arguments.format, "csv, json or parquet (default: as the file shows)");
+    publish->add_option("--encoding", arguments.encoding, "Such as windows-1252 (default: UTF-8 or UTF-16)");
+    publish->add_option("--delimiter", arguments.delimiter, "In CSV: a character, or tab (default: as the file shows)");
+    publish->add_option("--decimal-mark", arguments.decimal_mark, "In CSV: . or ,");
+    publish->add_option("--header-line", arguments.header_line, "In CSV: the line that names the columns, from 1");
+    publish->add_option("--empty-rows", arguments.empty_rows, "In CSV: skip them, or keep them as rows of NULLs");
     publish->add_option("--idempotency-key", arguments.key, "A retry with the same key lands once")->type_name("KEY");
     publish->add_flag("--add-columns", arguments.add_columns, "Add the file's new columns to the topic, as nullable");
     publish->add_option("--retain-age", arguments.topic_age, "From now on, free older entries (default: keep all)");

@@ -12,12 +12,27 @@ namespace tailrace::cli {
 namespace {
 
 InputOptions to_input_options(const Arguments& arguments) {
-    InputOptions options;
+    InputOptions options{
+        .add_columns = arguments.add_columns, .encoding = arguments.encoding, .delimiter = arguments.delimiter};
     if (arguments.format == "csv") options.format = InputFormat::csv;
     if (arguments.format == "json") options.format = InputFormat::json;
     if (arguments.format == "parquet") options.format = InputFormat::parquet;
     if (arguments.format && !options.format) {
         throw Error{ErrorKind::usage, "--format is unknown", "Give csv, json or parquet."};
+    }
+    if (arguments.decimal_mark == "." || arguments.decimal_mark == ",")
+        options.decimal_mark = arguments.decimal_mark->front();
+    if (arguments.decimal_mark && !options.decimal_mark) {
+        throw Error{ErrorKind::usage, "--decimal-mark is unknown", "Give '.' or ','."};
+    }
+    options.header_line = parse_number<std::uint64_t>(arguments.header_line.value_or(""));
+    if (arguments.header_line && options.header_line.value_or(0) == 0) {
+        throw Error{ErrorKind::usage, "--header-line is not a line", "Give its number, counted from 1."};
+    }
+    if (arguments.empty_rows == "skip") options.empty_rows = EmptyRows::skip;
+    if (arguments.empty_rows == "keep") options.empty_rows = EmptyRows::keep;
+    if (arguments.empty_rows && !options.empty_rows) {
+        throw Error{ErrorKind::usage, "--empty-rows is unknown", "Give skip or keep."};
     }
     return options;
 }

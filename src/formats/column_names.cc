@@ -48,7 +48,7 @@ std::size_t ColumnNames::require(std::string_view name) const {
     const std::size_t listed = std::min<std::size_t>(names_.size(), 20);
     throw BadValue{fmt::format("the topic has no column {}", excerpt(name)),
                    near ? fmt::format("Did you mean '{}'?", *near)
-                        : fmt::format("Leave it out, or add it to the topic, which has: {}{}.",
+                        : fmt::format("Leave it out, or pass --add-columns. The topic has: {}{}.",
                                       join(std::span{names_}.first(listed)), listed < names_.size() ? ", ..." : ""),
                    error_code::schema_mismatch};
 }

@@ -283,9 +283,19 @@ std::unique_ptr<RowStream> read_csv(const std::shared_ptr<const InputFile>& file
     const auto table = [&] { return CsvTable{file, *layout, options}; };
     try {
         if (header.empty()) throw BadValue{"the header has no names", "Add a line of column names."};
-        const RowSchema schema =
-            options.columns ? match_header(header, *options.columns)
-                            : infer_schema(header, table(), {layout->decimal_mark, options.decimal_mark.has_value()});
+        arrow::FieldVector columns = options.columns ? options.columns->fields() : arrow::FieldVector{};
+        const ColumnNames known{arrow::Schema{columns}.field_names()};
+        const auto is_new = [&](const std::string& name) { return !known.find(name); };
+        if (!options.columns || (options.add_columns && std::ranges::any_of(header, is_new))) {
+            const RowSchema found =
+                infer_schema(header, table(), {layout->decimal_mark, options.decimal_mark.has_value()});
+            for (std::size_t i = 0; i < header.size(); ++i) {
+                if (!is_new(header[i])) continue;
+                columns.push_back(found->fields()[i]);
+                header[i] = columns.back()->name();
+            }
+        }
+        const RowSchema schema = match_header(header, arrow::Schema{columns});
         return std::make_unique<CsvRows>(table(), schema, layout->decimal_mark);
     } catch (const BadValue& bad) {
         bad.refuse(*file, layout->header_line);

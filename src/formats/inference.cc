@@ -130,6 +130,7 @@ void JsonShape::observe_members(const Value& object, std::size_t depth, std::siz
     std::size_t next = 0;
     object.for_each_item([&](const Value& member) {
         if (next >= children_.size() || children_[next].name_ != member.key) {
+            if (known_ != nullptr && known_->find(member.key)) return;
             const auto [entry, fresh] = by_lower_name_.try_emplace(lower_case(member.key), children_.size());
             if (fresh && ++columns > max_columns) throw too_many_columns();
             if (fresh) children_.emplace_back().name_ = member.key;

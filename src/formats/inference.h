@@ -16,6 +16,7 @@ class DataType;
 
 namespace tailrace::formats {
 
+class ColumnNames;
 struct Number;
 
 // What all the numbers of a column have in common.
@@ -61,6 +62,10 @@ private:
 // The same for JSON, whose values have kinds of their own. Throws BadValue where no one type holds them all.
 class JsonShape {
 public:
+    JsonShape() = default;
+    // Passes over the columns that are known already.
+    explicit JsonShape(const ColumnNames& known) : known_(&known) {}
+
     // `value` is a row.
     void observe(const Value& value) { observe(value, 0, columns_); }
     [[nodiscard]] std::shared_ptr<arrow::DataType> type() const;
@@ -70,6 +75,7 @@ private:
     void observe_members(const Value& object, std::size_t depth, std::size_t& columns);
     void settle_kind(const Value& value);
 
+    const ColumnNames* known_ = nullptr;
     Value::Kind kind_ = Value::Kind::null;
     bool only_not_finite_ = true;  // Of the strings seen.
     NumberShape numbers_;

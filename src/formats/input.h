@@ -18,6 +18,7 @@ struct InputOptions {
     std::optional<InputFormat> format;  // By default, told from the name and the contents.
     // The columns that the rows are for. Without them, the types are found from the values.
     RowSchema columns;
+    bool add_columns = false;  // A name that `columns` lacks is not refused, but has its type found too.
 
     // The rest settle what a file leaves open. Messages call each by its flag: --header-line, and so on.
     std::string encoding;                      // As iconv names it. By default UTF-8, or UTF-16 where it shows.

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "formats/column_names.h"
 #include "formats/inference.h"
 #include "formats/readers.h"
 #include "formats/row_builder.h"
@@ -93,12 +94,15 @@ private:
     Place place_ = Place::outside;
 };
 
-RowSchema infer_schema(const std::shared_ptr<const InputFile>& file) {
-    JsonShape shape;
+RowSchema infer_schema(const std::shared_ptr<const InputFile>& file, const RowSchema& columns) {
+    arrow::FieldVector fields = columns ? columns->fields() : arrow::FieldVector{};
+    const ColumnNames known{arrow::Schema{fields}.field_names()};
+    JsonShape shape{known};
     for (JsonObjects objects{file}; objects.next([&](const Value& object) { shape.observe(object); });) {
     }
     const auto type = shape.type();
-    if (type->id() == arrow::Type::STRUCT) return arrow::schema(type->fields());
+    if (type->id() == arrow::Type::STRUCT) fields.insert(fields.end(), type->fields().begin(), type->fields().end());
+    if (!fields.empty()) return arrow::schema(fields);
     throw Error{ErrorKind::usage, fmt::format("{} has no keys to make columns from", file->name()),
                 "Publish a file with at least one row, or register the topic first."};
 }
@@ -124,7 +128,7 @@ private:
 }  // namespace
 
 std::unique_ptr<RowStream> read_json(std::shared_ptr<const InputFile> file, const InputOptions& options) {
-    RowSchema schema = options.columns ? options.columns : infer_schema(file);
+    RowSchema schema = options.columns && !options.add_columns ? options.columns : infer_schema(file, options.columns);
     return std::make_unique<JsonRows>(std::move(file), std::move(schema));
 }
 
