@@ -17,7 +17,7 @@ from tools.dev.folders import cache_dir
 
 _JAMMI_VERSION = "0.54.0"
 _SIDES = {"tailrace": "tailrace, synced", "jammi": f"Jammi {_JAMMI_VERSION}, not synced"}
-_BATCHES = {1: 10_000, 10_000: 30}  # By rows in each.
+_BATCHES = {1: 10_000, 10_000: 10}  # By rows in each.
 _STAGES = ("publish", "filtered replay")
 
 
@@ -50,7 +50,9 @@ def _side(name: str, usages: list[Usage], rows: int) -> Side:
 
 def _run_side(python: Path, side: str, rows: int, batches: int) -> dict[str, Usage]:
     command = [str(python), "-m", "bench.topic_side", side, str(rows), str(batches)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    # Unlike the wheel's, a checkout's module needs the toolchain's C++ library, and pyarrow would load the system's.
+    env = {**os.environ, "LD_PRELOAD": str(Path(sys.prefix) / "lib" / "libstdc++.so.6")}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{side} failed:\n{done.stderr}")
     measured = json.loads(done.stdout)
@@ -63,12 +65,12 @@ def _run_side(python: Path, side: str, rows: int, batches: int) -> dict[str, Usa
 
 
 def _python_with_jammi() -> Path:
-    """Both sides run in it, with the toolchain's pyarrow."""
+    """Both sides run in it, with the same pyarrow."""
     folder = cache_dir() / f"jammi-{_JAMMI_VERSION}-{Path(sys.prefix).name}"
     python, whole = folder / "bin" / "python", folder / ".complete"
     if not whole.exists():
         progress("installing Jammi (first use only)")
-        subprocess.run([sys.executable, "-m", "venv", "--clear", "--system-site-packages", folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", f"jammi-ai[embedded]=={_JAMMI_VERSION}"], check=True)
         whole.touch()
     return python
