@@ -22,6 +22,7 @@ usage: ./dev COMMAND
   test                     run every test that CI runs
   test unit [FOLDER..]     only the unit tests; GoogleTest flags may follow
   test e2e [ARG..]         only the end-to-end tests and the module's; the arguments go to pytest
+  test package [ARG..]     only the tests of the wheel and of an install from git
   lint [PATH..]            clang-format, clang-tidy, ruff, mypy and shellcheck
   fmt [PATH..]             format C++ and Python in place
   bench [NAME] [ARG..]     measure tailrace beside its peers (see ./dev bench --help)
@@ -76,13 +77,14 @@ def _build(arguments: Sequence[str]) -> None:
 
 def _test(arguments: Sequence[str]) -> None:
     sanitizer, rest = _take_sanitizer(arguments)
-    if rest[:1] == ["unit"]:
-        testing.unit(sanitizer, rest[1:])
-        return
     if not arguments:
-        build.program()
-        testing.unit(None, [])
-    testing.end_to_end(sanitizer, rest[1:] if rest[:1] == ["e2e"] else rest)
+        testing.everything()
+    elif rest[:1] == ["unit"]:
+        testing.unit(sanitizer, rest[1:])
+    elif rest[:1] == ["package"]:
+        testing.package(rest[1:])
+    else:
+        testing.end_to_end(sanitizer, rest[1:] if rest[:1] == ["e2e"] else rest)
 
 
 def _soak(arguments: Sequence[str]) -> None:

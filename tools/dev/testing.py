@@ -12,6 +12,7 @@ from tools.dev.process import DevError, become, run, say
 from tools.servers import postgres_install
 
 _THREADED_FOLDERS = ("base", "log", "pipeline")
+_PYTEST_IN_PARALLEL = ("python", "-m", "pytest", "-n", "3")
 _ADDR_NO_RANDOMIZE = 0x0040000
 
 
@@ -39,15 +40,32 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
             run([build.build_dir(sanitizer) / "bin" / target, "--gtest_brief=1", *flags], toolchain.runtime_variables())
 
 
+def everything() -> None:
+    build.program()
+    unit(None, [])
+    run(_PYTEST_IN_PARALLEL, _pytest_variables(None))
+    package([])
+
+
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
+    env = _pytest_variables(sanitizer)
+    with _address_space_for(sanitizer):
+        become([*_PYTEST_IN_PARALLEL, *pytest_arguments], env)
+
+
+def package(pytest_arguments: Sequence[str]) -> None:
+    """In one process, since each worker would make the installations again."""
+    become(["python", "-m", "pytest", "tests/package", *pytest_arguments], _pytest_variables(None))
+
+
+def _pytest_variables(sanitizer: str | None) -> dict[str, str]:
     # The module is always the optimised one: a sanitised one would need a sanitised Python.
     build.python_package()
     env = toolchain.runtime_variables(build.program(sanitizer))
     # Up front, so that no test's deadline includes a download.
     for version in (postgres_install.OLDEST, postgres_install.NEWEST):
         postgres_install.bin_dir(version)
-    with _address_space_for(sanitizer):
-        become(["python", "-m", "pytest", "-n", "3", *pytest_arguments], env)
+    return env
 
 
 def soak(name: str | None, arguments: Sequence[str]) -> None:
