@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -47,6 +48,7 @@ public:
 
     [[nodiscard]] bool is_open() const { return number_ >= 0; }
     [[nodiscard]] int number() const { return number_; }
+    void release() { number_ = -1; }
 
 private:
     int number_;
@@ -166,16 +168,51 @@ private:
     pid_t locked_by_ = 0;
 };
 
+// Closing an inotify instance waits in the kernel for many milliseconds, so one is kept for the next watch.
+class SpareInotify {
+public:
+    static Descriptor take() {
+        const Spare spare = slot().exchange({});
+        // A forked child leaves its parent's alone.
+        return Descriptor{spare.owner == ::getpid() ? spare.number : ::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    }
+
+    static void keep(Descriptor instance) {
+        Spare none;
+        if (slot().compare_exchange_strong(none, {::getpid(), instance.number()})) instance.release();
+    }
+
+private:
+    struct alignas(8) Spare {
+        pid_t owner = 0;
+        int number = 0;
+    };
+
+    static std::atomic<Spare>& slot() {
+        static std::atomic<Spare> only;
+        return only;
+    }
+};
+
 class RealFileWatch final : public FileWatch {
 public:
     explicit RealFileWatch(const Path& path)
-        : notified_(events_.is_open() && stopped_.is_open() &&
-                    ::inotify_add_watch(events_.number(), path.c_str(), IN_MODIFY) >= 0) {}
+        : watch_(stopped_.is_open() ? ::inotify_add_watch(events_.number(), path.c_str(), IN_MODIFY) : -1) {}
+    RealFileWatch(const RealFileWatch&) = delete;
+    RealFileWatch& operator=(const RealFileWatch&) = delete;
+    RealFileWatch(RealFileWatch&&) = delete;
+    RealFileWatch& operator=(RealFileWatch&&) = delete;
+
+    ~RealFileWatch() override {
+        if (watch_ < 0 || owner_ != ::getpid()) return;
+        ::inotify_rm_watch(events_.number(), watch_);
+        SpareInotify::keep(std::move(events_));
+    }
 
     void wait(Clock::duration timeout, const std::stop_token& stop) override {
         // A user may run out of inotify instances, and a network file system is silent about other machines' writes.
         using std::chrono::milliseconds;
-        const milliseconds longest{notified_ ? 500 : 5};
+        const milliseconds longest{watch_ >= 0 ? 500 : 5};
         const milliseconds length = std::clamp(std::chrono::ceil<milliseconds>(timeout), milliseconds{0}, longest);
 
         const std::stop_callback on_stop{stop, [this] { std::ignore = ::eventfd_write(stopped_.number(), 1); }};
@@ -189,9 +226,10 @@ public:
     }
 
 private:
-    Descriptor events_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    pid_t owner_ = ::getpid();
+    Descriptor events_ = SpareInotify::take();
     Descriptor stopped_{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
-    bool notified_;
+    int watch_;
 };
 
 class RealFileSystem final : public FileSystem {

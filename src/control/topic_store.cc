@@ -2,15 +2,15 @@
 
 #include <arrow/type.h>
 #include <fmt/format.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <ranges>
+#include <map>
+#include <set>
 
 #include "base/error_code.h"
 #include "base/text.h"
 #include "change/row_gatherer.h"
-#include "topics/captured_topic.h"
+#include "control/captured_tables.h"
 #include "topics/names.h"
 
 namespace tailrace {
@@ -18,80 +18,91 @@ namespace {
 
 constexpr std::size_t names_shown_max = 10;
 
-// <source>.<schema>.<table> has three.
-std::vector<std::string> endings_of(const std::string& name) {
-    std::vector<std::string> endings{name};
-    for (std::size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
-        endings.push_back(name.substr(dot + 1));
-    }
-    return endings;
+TopicHandle handle_of(const std::shared_ptr<RegisteredTopic>& topic) {
+    return {topic, topic->directory(), topic->directory() / "groups"};
 }
 
-// By name and not by log, so that a group notices a source that was dropped and synced again.
-std::string groups_folder(const std::string& topic) {
-    const XXH128_hash_t hash = XXH3_128bits(topic.data(), topic.size());
-    return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+TopicSummary summary_of(const TopicHandle& handle) {
+    const Topic& topic = *handle.topic;
+    return {topic.name(),      topic.kind(),    topic.id(), topic.log().begin(),
+            topic.log().end(), topic.columns(), handle.key, list_groups(handle.groups_directory)};
 }
 
-class StoreCatalog final : public SqlCatalog {
+}  // namespace
+
+// However often a query names a topic, it sees it as of one moment.
+class TopicStore::QueryCatalog final : public SqlCatalog {
 public:
-    explicit StoreCatalog(TopicStore& store) : store_(store) {}
+    QueryCatalog(TopicStore& store, std::stop_token stop) : store_(store), stop_(std::move(stop)) {}
 
     Relation rows(const std::string& name) override { return find(name)->rows(); }
     Relation changes(const std::string& name) override { return find(name)->changes(); }
 
 private:
-    // SQL does not mind case, where that leaves no doubt.
     std::shared_ptr<Topic> find(const std::string& name) {
-        try {
-            return store_.find(name).topic;
-        } catch (const Error& error) {
-            if (error.code() != error_code::not_found) throw;
-            std::vector<std::string> names = store_.names();
-            std::erase_if(names, [&](const std::string& other) {
-                return !std::ranges::contains(endings_of(lower_case(other)), lower_case(name));
-            });
-            if (names.size() != 1) throw;
-            std::shared_ptr<Topic> topic = store_.find(names.front()).topic;
-            if (topic->kind() == TopicKind::registered && topic->name().size() != name.size()) throw;
+        if (std::shared_ptr<Topic> topic = find_exactly(name)) return topic;
+        // SQL does not mind case, where that leaves no doubt.
+        std::set<std::string> spellings{std::from_range, store_.registry_.names()};
+        spellings.insert_range(captured().endings());
+        std::erase_if(spellings, [&](const std::string& other) { return lower_case(other) != lower_case(name); });
+        if (std::shared_ptr<Topic> topic = spellings.size() == 1 ? find_exactly(*spellings.begin()) : nullptr) {
             return topic;
         }
+        throw store_.unknown_topic(name);
+    }
+
+    std::shared_ptr<Topic> find_exactly(const std::string& name) {
+        std::shared_ptr<Topic>& topic = found_[name];
+        if (topic) return topic;
+        if (const auto registered = store_.registry_.find(name)) return topic = registered->as_of_now();
+        return topic = captured().find(name).value_or(TopicHandle{}).topic;
+    }
+
+    const CapturedTables& captured() {
+        return captured_ ? *captured_ : captured_.emplace(CapturedTables::for_query(store_.directory_, stop_));
     }
 
     TopicStore& store_;
+    const std::stop_token stop_;
+    std::optional<CapturedTables> captured_;
+    std::map<std::string, std::shared_ptr<Topic>> found_;
 };
-
-}  // namespace
 
 TopicStore::TopicStore(DataDirectory directory) : directory_(std::move(directory)), registry_(directory_.topics()) {}
 
 std::vector<std::string> TopicStore::names() const {
     std::vector<std::string> names = registry_.names();
-    for (const Found& table : captured()) names.push_back(table.handle.topic->name());
+    const CapturedTables captured{directory_};
+    for (const TopicHandle& table : captured.all()) names.push_back(table.topic->name());
     std::ranges::sort(names);
     return names;
 }
 
-TopicHandle TopicStore::find(const std::string& name) { return look_up(name).handle; }
+TopicHandle TopicStore::find(const std::string& name) {
+    if (const std::shared_ptr<RegisteredTopic> topic = registry_.find(name)) return handle_of(topic);
+    if (std::optional<TopicHandle> table = CapturedTables{directory_}.find(name)) return *std::move(table);
+    throw unknown_topic(name);
+}
 
 std::shared_ptr<RegisteredTopic> TopicStore::find_registered(const std::string& name) {
     if (std::shared_ptr<RegisteredTopic> topic = registry_.find(name)) return topic;
-    const std::optional<Found> table = find_captured(name);
+    const std::optional<TopicHandle> table = CapturedTables{directory_}.find(name);
     if (!table) return nullptr;
-    throw Error{ErrorKind::usage,
-                fmt::format("'{}' names the captured table {}, which only its source can change", name,
-                            table->handle.topic->name()),
-                "Use another name."};
+    throw Error{
+        ErrorKind::usage,
+        fmt::format("'{}' names the captured table {}, which only its source can change", name, table->topic->name()),
+        "Use another name."};
 }
 
-TopicSummary TopicStore::describe(const std::string& name) { return summary_of(look_up(name)); }
+TopicSummary TopicStore::describe(const std::string& name) { return summary_of(find(name)); }
 
 std::vector<TopicSummary> TopicStore::describe_all() {
     std::vector<TopicSummary> summaries;
     for (const std::string& name : registry_.names()) {
-        if (const auto topic = registry_.find(name)) summaries.push_back(summary_of(found(topic)));
+        if (const auto topic = registry_.find(name)) summaries.push_back(summary_of(handle_of(topic)));
     }
-    for (const Found& table : captured()) summaries.push_back(summary_of(table));
+    const CapturedTables captured{directory_};
+    for (const TopicHandle& table : captured.all()) summaries.push_back(summary_of(table));
     std::ranges::sort(summaries, {}, &TopicSummary::name);
     return summaries;
 }
@@ -154,47 +165,14 @@ CollectedRows TopicStore::collect(const std::string& name, SubscribeOptions opti
 }
 
 std::unique_ptr<RowStream> TopicStore::sql(std::string_view query, const std::stop_token& stop) {
-    StoreCatalog catalog{*this};
+    QueryCatalog catalog{*this, stop};
     return run_sql(query, catalog, directory_.scratch(), stop);
-}
-
-std::vector<TopicStore::Found> TopicStore::captured() const {
-    std::vector<Found> tables;
-    for (const std::string& source : real_file_system().list(directory_.sources())) {
-        if (!is_valid_name(source)) continue;
-        const std::shared_ptr<const Log> log = find_local_log(directory_.log(source));
-        if (!log) continue;
-        for (CapturedTopic& table : captured_topics(source, log)) {
-            const std::filesystem::path groups = directory_.groups() / groups_folder(table.topic->name());
-            tables.push_back({{std::move(table.topic), directory_.log(source), groups}, std::move(table.key)});
-        }
-    }
-    return tables;
-}
-
-std::optional<TopicStore::Found> TopicStore::find_captured(const std::string& name) const {
-    std::vector<Found> tables = captured();
-    const auto name_of = [](const Found& table) -> const std::string& { return table.handle.topic->name(); };
-    const bool is_whole = std::ranges::contains(tables, name, name_of);
-    std::erase_if(tables, [&](const Found& table) {
-        return is_whole ? name_of(table) != name : !name_of(table).ends_with("." + name);
-    });
-    if (tables.size() < 2) return tables.empty() ? std::nullopt : std::optional{tables.front()};
-    std::vector<std::string> names(std::from_range, std::views::transform(tables, name_of));
-    std::ranges::sort(names);
-    throw Error{ErrorKind::usage, fmt::format("'{}' could be any of {}", name, join(names)), "Give more of the name."};
-}
-
-TopicStore::Found TopicStore::look_up(const std::string& name) {
-    if (const std::shared_ptr<RegisteredTopic> topic = registry_.find(name)) return found(topic);
-    if (std::optional<Found> table = find_captured(name)) return *std::move(table);
-    throw unknown_topic(name);
 }
 
 Error TopicStore::unknown_topic(const std::string& name) const {
     const std::vector<std::string> known = names();
     std::vector<std::string> candidates = registry_.names();
-    for (const Found& table : captured()) candidates.append_range(endings_of(table.handle.topic->name()));
+    candidates.append_range(CapturedTables{directory_}.endings());
     std::string remedy = "Run `tailrace topics` to list them.";
     if (const std::optional<std::string> meant = nearest(name, candidates)) {
         remedy = fmt::format("Did you mean '{}'?", *meant);
@@ -207,16 +185,6 @@ Error TopicStore::unknown_topic(const std::string& name) const {
     // What is not a name may be an address, with its password.
     return {ErrorKind::usage, fmt::format("topic '{}' not found", is_plain_name(name) ? name : unless_address(name)),
             std::move(remedy), error_code::not_found};
-}
-
-TopicStore::Found TopicStore::found(const std::shared_ptr<RegisteredTopic>& topic) {
-    return {{topic, topic->directory(), topic->directory() / "groups"}};
-}
-
-TopicSummary TopicStore::summary_of(const Found& found) {
-    const Topic& topic = *found.handle.topic;
-    return {topic.name(),      topic.kind(),    topic.id(), topic.log().begin(),
-            topic.log().end(), topic.columns(), found.key,  list_groups(found.handle.groups_directory)};
 }
 
 }  // namespace tailrace

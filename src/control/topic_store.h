@@ -59,18 +59,9 @@ public:
     std::unique_ptr<RowStream> sql(std::string_view query, const std::stop_token& stop);
 
 private:
-    struct Found {
-        TopicHandle handle;
-        std::vector<std::string> key;
-    };
+    class QueryCatalog;
 
-    [[nodiscard]] std::vector<Found> captured() const;
-    [[nodiscard]] std::optional<Found> find_captured(const std::string& name) const;
-    Found look_up(const std::string& name);
     [[nodiscard]] Error unknown_topic(const std::string& name) const;
-
-    static Found found(const std::shared_ptr<RegisteredTopic>& topic);
-    static TopicSummary summary_of(const Found& found);
 
     const DataDirectory directory_;
     TopicRegistry registry_;

@@ -144,6 +144,12 @@ std::unique_ptr<TopicReader> RegisteredTopic::read_from(Offset offset, WithOffse
     return std::make_unique<Reader>(log_, offset, definition_.schema, with_offsets);
 }
 
+std::shared_ptr<Topic> RegisteredTopic::as_of_now() const {
+    auto topic = std::make_shared<RegisteredTopic>(name_, definition_, directory_, log_);
+    topic->query_end_ = log_->end();
+    return topic;
+}
+
 Offset RegisteredTopic::publish(RowStream& rows, const PublishOptions& options) {
     try {
         return publisher_.publish(rows, options);
@@ -160,7 +166,8 @@ Relation RegisteredTopic::relation(WithOffsets with_offsets) const {
                                 name_, std::to_underlying(begin)),
                     "Read what is left with `tailrace tail` or subscribe_collect().", error_code::incomplete_answer};
     }
-    const auto scan = [log = log_, end = log_->end(), columns = columns(), with_offsets](const std::stop_token& stop) {
+    const Offset end = query_end_.value_or(log_->end());
+    const auto scan = [log = log_, end, columns = columns(), with_offsets](const std::stop_token& stop) {
         return std::make_unique<Scan>(std::make_unique<Reader>(log, Offset{}, columns, with_offsets), end, stop);
     };
     return {scan({})->schema(), scan};

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "topics/publisher.h"
@@ -30,6 +31,8 @@ public:
 
     // Its log's. It goes when the topic is dropped.
     [[nodiscard]] const std::filesystem::path& directory() const { return directory_; }
+    // For one query: its relations all end where the log ends now.
+    [[nodiscard]] std::shared_ptr<Topic> as_of_now() const;
     Offset publish(RowStream& rows, const PublishOptions& options);
 
 private:
@@ -40,6 +43,7 @@ private:
     const std::filesystem::path directory_;
     const std::shared_ptr<SharedLog> log_;
     Publisher publisher_;
+    std::optional<Offset> query_end_;
 };
 
 }  // namespace tailrace

@@ -14,11 +14,12 @@
 
 namespace tailrace {
 
-// A topic, with the places on disk that go with it.
+// A topic, with what its data directory knows of it.
 struct TopicHandle {
     std::shared_ptr<Topic> topic;
     std::filesystem::path log_directory;
     std::filesystem::path groups_directory;
+    std::vector<std::string> key;  // Of a captured table that has one.
 };
 
 struct SubscribeOptions {
