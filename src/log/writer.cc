@@ -52,6 +52,8 @@ constexpr std::size_t write_back_bytes = 1 * mib;
 constexpr std::size_t small_commit_bytes = 32 * kib;
 constexpr std::size_t padding_bytes_min = 64 * kib;
 constexpr std::size_t padding_bytes_max = 1 * mib;
+// Linux sizes its cache's folios by the write that makes them, and walks a whole folio for each later write and sync.
+constexpr std::size_t padding_piece_bytes = 16 * kib;
 
 // Compresses frames while that pays, and after a poor result leaves more and more of them alone.
 class Compressor {
@@ -335,10 +337,14 @@ private:
         const bool small = commit_bytes <= small_commit_bytes;
         small_run_bytes_ = small ? small_run_bytes_ + commit_bytes : 0;
         if (!small || file_bytes_ > written_bytes_) return;
-        const std::string zeros(std::clamp<std::uint64_t>(small_run_bytes_, padding_bytes_min, padding_bytes_max),
-                                '\0');
-        file_->write_at(file_bytes_, zeros);
-        file_bytes_ += zeros.size();
+        static constexpr std::array<char, padding_piece_bytes> zeros{};
+        const std::uint64_t end =
+            file_bytes_ + std::clamp<std::uint64_t>(small_run_bytes_, padding_bytes_min, padding_bytes_max);
+        while (file_bytes_ < end) {
+            const std::size_t length = std::min(zeros.size() - (file_bytes_ % zeros.size()), end - file_bytes_);
+            file_->write_at(file_bytes_, {zeros.data(), length});
+            file_bytes_ += length;
+        }
     }
 
     // The file comes first, so that no other process finds a consumer ahead of the mark.

@@ -5,8 +5,10 @@
 
 #include <arrow/type.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/random.h"
 #include "topics/names.h"
@@ -28,22 +30,24 @@ void remove_tree(const std::filesystem::path& folder) {
 
 std::vector<std::string> TopicRegistry::names() const {
     std::vector<std::string> names = real_file_system().list(directory_);
-    std::erase_if(names, [&](const std::string& name) { return !has(name); });
+    std::erase_if(names, [&](const std::string& name) { return !stamp_of(name); });
     std::ranges::sort(names);
     return names;
 }
 
 std::shared_ptr<RegisteredTopic> TopicRegistry::find(const std::string& name) {
-    if (!is_plain_name(name)) return nullptr;
-    const std::filesystem::path path = definition_path(name);
-    const std::optional<std::string> stored = read_whole_file(path);
+    const std::optional<Stamp> stamp = stamp_of(name);
     {
         const std::scoped_lock lock{mutex_};
         const auto found = open_.find(name);
-        if (found != open_.end() && found->second.definition == stored) return found->second.topic;
+        if (found != open_.end() && found->second.stamp == stamp) return found->second.topic;
         if (found != open_.end()) open_.erase(found);
     }
-    if (!stored) return nullptr;
+    if (!stamp) return nullptr;
+    const std::filesystem::path path = definition_path(name);
+    std::unique_ptr<File> file = real_file_system().open_to_read(path);
+    const std::optional<std::string> stored = read_whole_file(path);
+    if (!stored || stamp_of(name) != stamp) return find(name);
     const TopicDefinition definition = decode_definition(*stored, path);
     const std::filesystem::path log = directory_ / name / definition.id;
     try {
@@ -52,10 +56,10 @@ std::shared_ptr<RegisteredTopic> TopicRegistry::find(const std::string& name) {
             throw Error{ErrorKind::needs_person, fmt::format("the log of '{}' is gone from {}", name, log.string()),
                         "Restore it from a backup, or drop the topic."};
         }
-        keep_open(name, {*stored, topic});
+        keep_open(name, {*stamp, std::move(file), topic});
         return topic;
     } catch (const Error&) {
-        if (read_whole_file(path) == stored) throw;
+        if (stamp_of(name) == stamp) throw;
         return find(name);  // It was dropped meanwhile.
     }
 }
@@ -85,9 +89,9 @@ std::string TopicRegistry::define(const std::string& name, const RowSchema& sche
 }
 
 bool TopicRegistry::drop(const std::string& name, const Interrupt& interrupt) {
-    if (!has(name)) return false;
+    if (!stamp_of(name)) return false;
     const std::unique_ptr<File> held = lock(interrupt);
-    if (!has(name)) return false;
+    if (!stamp_of(name)) return false;
     // The rename makes it go at once, however far the deletion gets.
     const std::filesystem::path doomed = directory_ / ".dropped";
     remove_tree(doomed);
@@ -100,12 +104,16 @@ bool TopicRegistry::drop(const std::string& name, const Interrupt& interrupt) {
 }
 
 std::filesystem::path TopicRegistry::definition_path(const std::string& name) const {
-    return directory_ / name / "definition";
+    return fmt::format("{}/{}/definition", directory_.native(), name);
 }
 
-bool TopicRegistry::has(const std::string& name) const {
-    return is_plain_name(name) && std::filesystem::is_directory(directory_ / name) &&
-           real_file_system().size_of(definition_path(name));
+std::optional<TopicRegistry::Stamp> TopicRegistry::stamp_of(const std::string& name) const {
+    if (!is_plain_name(name)) return std::nullopt;
+    const std::filesystem::path path = definition_path(name);
+    struct stat status{};
+    if (::stat(path.c_str(), &status) == 0) return Stamp{status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+    if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+    throw file_error("examine", path, errno);
 }
 
 std::unique_ptr<File> TopicRegistry::lock(const Interrupt& interrupt) const {

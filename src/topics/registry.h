@@ -4,7 +4,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "topics/registered_topic.h"
@@ -29,13 +31,18 @@ public:
     bool drop(const std::string& name, const Interrupt& interrupt);
 
 private:
+    // Tells one definition file from the next: its inode, and the seconds and nanoseconds of its last change.
+    using Stamp = std::tuple<std::uint64_t, std::int64_t, std::int64_t>;
+
     struct OpenTopic {
-        std::string definition;  // As stored.
+        Stamp stamp;
+        std::unique_ptr<File> definition;  // Kept open, so that no later one can have its inode.
         std::shared_ptr<RegisteredTopic> topic;
     };
 
     [[nodiscard]] std::filesystem::path definition_path(const std::string& name) const;
-    [[nodiscard]] bool has(const std::string& name) const;
+    // Nothing if there is no such topic.
+    [[nodiscard]] std::optional<Stamp> stamp_of(const std::string& name) const;
     [[nodiscard]] std::unique_ptr<File> lock(const Interrupt& interrupt) const;
     void keep_open(const std::string& name, OpenTopic topic);
 

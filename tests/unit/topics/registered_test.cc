@@ -110,11 +110,11 @@ TEST(Group, APowerCutKeepsTheLastCommitOrTheOneUnderWay) {
 TEST(TopicRegistry, HoldsFewFilesOpenHoweverManyTopicsAreUsed) {
     const ScratchDirectory scratch;
     TopicRegistry registry{scratch.path()};
-    for (int i = 0; i < 120; ++i) {
+    for (int i = 0; i < 150; ++i) {
         registry.define(std::to_string(i), one_number()->schema(), {}, {});
         ASSERT_NE(registry.find(std::to_string(i)), nullptr);
     }
-    EXPECT_LT(real_file_system().list("/proc/self/fd").size(), 100U);
+    EXPECT_LT(real_file_system().list("/proc/self/fd").size(), 150U);
 }
 
 }  // namespace
