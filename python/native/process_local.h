@@ -1,9 +1,9 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <memory>
 #include <tuple>
+
+#include "base/process.h"
 
 namespace tailrace::python {
 
@@ -21,12 +21,12 @@ public:
     ~ProcessLocal() { reset(); }
 
     // Null in a child, or if there is none.
-    [[nodiscard]] std::shared_ptr<T> get() const { return value_ && owner_ == ::getpid() ? *value_ : nullptr; }
+    [[nodiscard]] std::shared_ptr<T> get() const { return value_ && owner_ == process_id() ? *value_ : nullptr; }
 
     void reset(std::shared_ptr<T> value = nullptr) {
-        if (owner_ != ::getpid()) std::ignore = value_.release();
+        if (owner_ != process_id()) std::ignore = value_.release();
         value_ = value ? std::make_unique<std::shared_ptr<T>>(std::move(value)) : nullptr;
-        owner_ = ::getpid();
+        owner_ = process_id();
     }
 
 private:

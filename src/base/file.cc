@@ -16,6 +16,7 @@
 #include <system_error>
 #include <tuple>
 
+#include "base/process.h"
 #include "base/random.h"
 
 namespace tailrace {
@@ -87,7 +88,7 @@ public:
 
     // Closing is not enough if a forked child shares the descriptor. Nor may the child give up its parent's lock.
     ~RealFile() override {
-        if (locked_by_ == 0 || locked_by_ != ::getpid()) return;
+        if (locked_by_ == 0 || locked_by_ != process_id()) return;
         struct flock request = whole_file_lock();
         request.l_type = F_UNLCK;
         ::fcntl(descriptor_.number(), F_OFD_SETLK, &request);
@@ -149,7 +150,7 @@ private:
     bool take_lock(int command) {
         struct flock request = whole_file_lock();
         if (::fcntl(descriptor_.number(), command, &request) == 0) {
-            locked_by_ = ::getpid();
+            locked_by_ = process_id();
             return true;
         }
         if (errno == EINTR || (command == F_OFD_SETLK && (errno == EAGAIN || errno == EACCES))) return false;
@@ -174,12 +175,12 @@ public:
     static Descriptor take() {
         const Spare spare = slot().exchange({});
         // A forked child leaves its parent's alone.
-        return Descriptor{spare.owner == ::getpid() ? spare.number : ::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+        return Descriptor{spare.owner == process_id() ? spare.number : ::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
     }
 
     static void keep(Descriptor instance) {
         Spare none;
-        if (slot().compare_exchange_strong(none, {::getpid(), instance.number()})) instance.release();
+        if (slot().compare_exchange_strong(none, {process_id(), instance.number()})) instance.release();
     }
 
 private:
@@ -204,7 +205,7 @@ public:
     RealFileWatch& operator=(RealFileWatch&&) = delete;
 
     ~RealFileWatch() override {
-        if (watch_ < 0 || owner_ != ::getpid()) return;
+        if (watch_ < 0 || owner_ != process_id()) return;
         ::inotify_rm_watch(events_.number(), watch_);
         SpareInotify::keep(std::move(events_));
     }
@@ -226,7 +227,7 @@ public:
     }
 
 private:
-    pid_t owner_ = ::getpid();
+    pid_t owner_ = process_id();
     Descriptor events_ = SpareInotify::take();
     Descriptor stopped_{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
     int watch_;

@@ -1,8 +1,14 @@
 #include "change/row_gatherer.h"
 
+#include <arrow/array/builder_base.h>
 #include <arrow/array/data.h>
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
+#include <arrow/table_builder.h>
+
+#include <algorithm>
+
+#include "change/arrow_support.h"
 
 namespace tailrace {
 namespace {
@@ -19,6 +25,13 @@ std::int64_t held_bytes(const arrow::ArrayData& array) {
 }
 
 }  // namespace
+
+bool is_flat(const arrow::Schema& schema) {
+    return std::ranges::all_of(schema.fields(), [](const auto& field) {
+        const arrow::Type::type id = field->type()->id();
+        return arrow::is_primitive(id) || arrow::is_fixed_size_binary(id) || arrow::is_base_binary_like(id);
+    });
+}
 
 std::int64_t held_bytes(const arrow::RecordBatch& rows) {
     std::int64_t bytes = 0;
@@ -42,7 +55,15 @@ void RowGatherer::add(Rows rows) {
         ready_.push_back(std::move(rows));
         return;
     }
-    run_.push_back(std::move(rows));
+    if (run_.size() == 1 && rows->num_columns() > 0 && is_flat(*rows->schema())) {
+        builder_ = must(arrow::RecordBatchBuilder::Make(rows->schema(), arrow::default_memory_pool()));
+        copy_in(*std::exchange(run_, {}).front());
+    }
+    if (builder_) {
+        copy_in(*rows);
+    } else {
+        run_.push_back(std::move(rows));
+    }
     run_bytes_ += bytes;
     if (run_bytes_ >= run_bytes_max || run_.size() >= run_batches_max) end_run();
 }
@@ -52,7 +73,15 @@ std::vector<Rows> RowGatherer::take_all() {
     return take_ready();
 }
 
+void RowGatherer::copy_in(const arrow::RecordBatch& rows) {
+    int column = 0;
+    for (const auto& values : rows.column_data()) {
+        must(builder_->GetField(column++)->AppendArraySlice(*values, 0, rows.num_rows()));
+    }
+}
+
 void RowGatherer::end_run() {
+    if (builder_) ready_.push_back(must(std::exchange(builder_, nullptr)->Flush(false)));
     ready_.append_range(joined(std::exchange(run_, {})));
     run_bytes_ = 0;
 }

@@ -1,12 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "change/rows.h"
 
+namespace arrow {
+class RecordBatchBuilder;
+}  // namespace arrow
+
 namespace tailrace {
+
+// Whether every column is a validity bitmap, perhaps offsets, and values.
+bool is_flat(const arrow::Schema& schema);
 
 // The bytes that `rows` keep alive. A slice counts as the whole.
 std::int64_t held_bytes(const arrow::RecordBatch& rows);
@@ -24,10 +32,13 @@ public:
     std::vector<Rows> take_all();
 
 private:
+    void copy_in(const arrow::RecordBatch& rows);
     void end_run();
 
     std::vector<Rows> ready_;
     std::vector<Rows> run_;
+    // Takes the place of run_ for flat rows. Copying each batch as it comes frees its memory while that is still warm.
+    std::shared_ptr<arrow::RecordBatchBuilder> builder_;
     std::int64_t run_bytes_ = 0;
 };
 

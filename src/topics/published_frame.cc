@@ -16,6 +16,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "change/arrow_support.h"
+#include "change/row_gatherer.h"
 #include "topics/definition.h"
 
 namespace tailrace {
@@ -28,12 +29,6 @@ constexpr std::int64_t frame_bytes = std::int64_t{4} << 20U;
 constexpr std::size_t alignment = 8;
 
 constexpr std::size_t padded(std::size_t size) { return (size + alignment - 1) / alignment * alignment; }
-
-// A validity bitmap, perhaps offsets, and values.
-bool is_flat(const arrow::DataType& type) {
-    const arrow::Type::type id = type.id();
-    return arrow::is_primitive(id) || arrow::is_fixed_size_binary(id) || arrow::is_base_binary_like(id);
-}
 
 bool contains(const arrow::DataType& type, bool (*wanted)(arrow::Type::type)) {
     if (type.id() == arrow::Type::EXTENSION) {
@@ -158,7 +153,7 @@ arrow::ArrayDataVector any_columns(const StoredFrame& frame, const Layout& layou
 
 PublishedFrameEncoder::PublishedFrameEncoder(const RowSchema& schema)
     : schema_message_(encode_row_schema(*schema->RemoveMetadata())),
-      flat_(std::ranges::all_of(schema->fields(), [](const auto& field) { return is_flat(*field->type()); })),
+      flat_(is_flat(*schema)),
       has_dictionaries_(contains(*arrow::struct_(schema->fields()), is_dictionary)) {
     for (int i = 0; i < schema->num_fields(); ++i) {
         if (contains(*schema->field(i)->type(), is_view)) columns_with_views_.push_back(i);

@@ -200,3 +200,10 @@ def test_a_polars_schema_registers_a_topic(db):
     db.register_topic("t", schema=frame.schema)
     db.publish_topic("t", batch=frame)
     assert pl.DataFrame(replay(db, "t")).equals(frame)
+
+
+@pytest.mark.parametrize("values", EVERY_TYPE, ids=lambda values: str(values.type)[:40])
+def test_a_table_of_tiny_chunks_is_one_batch(db, values):
+    chunks = pa.chunked_array([values.slice(i, 1) for i in range(4)] * 3)
+    assert publish_as(db, chunks, pa.field("v", values.type)).equals(chunks)
+    assert db.describe_topic("t").next_offset == 1
