@@ -17,6 +17,8 @@ dependencies:
   - libparquet=25.0
   - libduckdb=1.5.1
   - simdjson=4.6
+  - libutf8proc=2
+  - libiconv=1
   - nanobind=2.12
   - libpq=18
   - libsqlite=3.54
