@@ -86,9 +86,9 @@ public:
     RealFile(RealFile&&) = delete;
     RealFile& operator=(RealFile&&) = delete;
 
-    // Closing is not enough if a forked child shares the descriptor. Nor may the child give up its parent's lock.
+    // Closing is not enough if a child was forked just as the file was opened.
     ~RealFile() override {
-        if (locked_by_ == 0 || locked_by_ != process_id()) return;
+        if (!used_as_lock_) return;
         struct flock request = whole_file_lock();
         request.l_type = F_UNLCK;
         ::fcntl(descriptor_.number(), F_OFD_SETLK, &request);
@@ -148,11 +148,9 @@ public:
 
 private:
     bool take_lock(int command) {
+        if (!used_as_lock_) used_as_lock_.emplace(descriptor_.number(), NotInherited::Closer::owner);
         struct flock request = whole_file_lock();
-        if (::fcntl(descriptor_.number(), command, &request) == 0) {
-            locked_by_ = process_id();
-            return true;
-        }
+        if (::fcntl(descriptor_.number(), command, &request) == 0) return true;
         if (errno == EINTR || (command == F_OFD_SETLK && (errno == EAGAIN || errno == EACCES))) return false;
         throw file_error("lock", path_, errno);
     }
@@ -166,7 +164,7 @@ private:
 
     Descriptor descriptor_;
     Path path_;
-    pid_t locked_by_ = 0;
+    std::optional<NotInherited> used_as_lock_;
 };
 
 // Closing an inotify instance waits in the kernel for many milliseconds, so one is kept for the next watch.
@@ -379,9 +377,11 @@ void replace_file_durably(const Path& path, std::string_view contents) {
 
 std::unique_ptr<File> wait_for_lock(const Path& path, const Interrupt& interrupt, FileSystem& files) {
     std::unique_ptr<File> file = files.open_to_write(path);
+    Interval long_wait{interrupt_period};
     while (!file->lock_unless_signalled()) {
         if (interrupt) interrupt();
     }
+    if (interrupt && long_wait.due()) interrupt();
     return file;
 }
 

@@ -83,6 +83,7 @@ void Connection::connect(const Address& address, Mode mode) {
             status = PQconnectPoll(raw());
         }
     }
+    socket_ = std::make_unique<NotInherited>(PQsocket(raw()), NotInherited::Closer::library);
     if (PQsetnonblocking(raw(), 1) != 0) throw_lost();
     if (version() < 13) {
         throw Error{ErrorKind::needs_person, fmt::format("{} is Postgres {}", address.label(), version()),

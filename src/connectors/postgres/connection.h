@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "base/buffer.h"
+#include "base/process.h"
 #include "base/time.h"
 #include "connectors/postgres/address.h"
 #include "connectors/postgres/result.h"
@@ -84,6 +85,7 @@ private:
 
     std::stop_token stop_;
     std::unique_ptr<PGconn, void (*)(PGconn*)> connection_{nullptr, &PQfinish};
+    std::unique_ptr<NotInherited> socket_;
     std::unordered_map<std::string, std::string> prepared_;  // Text to name.
     std::uint64_t statements_named_ = 0;
     std::deque<Pending> pending_;
