@@ -2,6 +2,7 @@
 
 #include <arrow/array/builder_base.h>
 #include <arrow/array/data.h>
+#include <arrow/array/util.h>
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/table_builder.h>
@@ -31,6 +32,12 @@ bool is_flat(const arrow::Schema& schema) {
         const arrow::Type::type id = field->type()->id();
         return arrow::is_primitive(id) || arrow::is_fixed_size_binary(id) || arrow::is_base_binary_like(id);
     });
+}
+
+Rows no_rows(const RowSchema& schema) {
+    arrow::ArrayVector columns;
+    for (const auto& field : schema->fields()) columns.push_back(must(arrow::MakeArrayOfNull(field->type(), 0)));
+    return arrow::RecordBatch::Make(schema, 0, std::move(columns));
 }
 
 std::int64_t held_bytes(const arrow::RecordBatch& rows) {

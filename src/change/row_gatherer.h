@@ -16,6 +16,9 @@ namespace tailrace {
 // Whether every column is a validity bitmap, perhaps offsets, and values.
 bool is_flat(const arrow::Schema& schema);
 
+// Arrow's own MakeEmpty() fails on a nested extension type.
+Rows no_rows(const RowSchema& schema);
+
 // The bytes that `rows` keep alive. A slice counts as the whole.
 std::int64_t held_bytes(const arrow::RecordBatch& rows);
 

@@ -19,6 +19,8 @@ using Kind = Value::Kind;
 
 // The widest that SQL can work with.
 constexpr std::int32_t decimal_precision = 38;
+// Room for the larger values of later files.
+constexpr std::int32_t least_whole_digits = 18;
 
 std::string_view plural(Kind kind) {
     if (kind == Kind::boolean) return "true or false";
@@ -51,7 +53,11 @@ bool NumberShape::fit_decimals() const { return !not_finite_ && whole_digits_ + 
 std::shared_ptr<arrow::DataType> NumberShape::type() const {
     if (fit_int64_ && !not_finite_) return arrow::int64();
     if (fit_decimals() && (integers_ || padded_ || !fit_doubles_)) {
-        return arrow::decimal128(decimal_precision, static_cast<std::int32_t>(places_));
+        // Not all 38: where two decimals meet and their digits do not fit in that, DuckDB rounds the fraction away.
+        const std::int64_t digits = std::max<std::int64_t>(whole_digits_, least_whole_digits) + places_;
+        const std::int64_t precision =
+            integers_ ? decimal_precision : std::min<std::int64_t>(digits, decimal_precision);
+        return arrow::decimal128(static_cast<std::int32_t>(precision), static_cast<std::int32_t>(places_));
     }
     return fit_doubles_ ? arrow::float64() : nullptr;
 }

@@ -17,12 +17,16 @@
 #include "base/error.h"
 #include "change/arrow_support.h"
 #include "change/cell_notes.h"
+#include "change/row_gatherer.h"
 #include "topics/captured_format.h"
 #include "topics/topic.h"
 
 namespace tailrace {
 namespace captured {
 namespace {
+
+// DuckDB rounds a quoted number to its column's scale, which must not turn on the rows that happen to be at hand.
+constexpr std::uint8_t least_scale = 6;
 
 // Numbers that a decimal could not hold, by row: the cell's name and its text.
 using Misfits = std::multimap<std::int64_t, std::pair<std::string, std::string_view>>;
@@ -57,7 +61,7 @@ public:
         for (int column = 0; column < schema->num_fields(); ++column) {
             if (has_numbers(schema->field(column)) || column == texts_) replaced_.push_back(column);
         }
-        prepare_for(*view_of(must(arrow::RecordBatch::MakeEmpty(schema))));
+        prepare_for(*view_of(no_rows(schema)));
     }
 
     Rows filter(const Rows& rows) override {
@@ -115,7 +119,7 @@ private:
         DecimalFit fit;
         for (const auto text : strings) fit.add(text ? Cell{CellState::value, *text} : Cell{});
         std::uint8_t& scale = scales_[name];
-        const ValueType type = fit.type(scale);
+        const ValueType type = fit.type(std::max(scale, least_scale));
         scale = type.scale;
         arrow::Decimal128Builder builder{stored_arrow_type(type)};
         for (std::int64_t row = 0; row < strings.length(); ++row) {

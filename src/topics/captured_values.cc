@@ -13,6 +13,7 @@ namespace tailrace::captured {
 namespace {
 
 constexpr std::size_t most_digits = 38;
+constexpr std::size_t least_whole_digits = 10;
 
 struct Digits {
     bool negative = false;
@@ -166,8 +167,10 @@ void DecimalFit::add(const Cell& cell) {
 }
 
 ValueType DecimalFit::type(std::size_t wanted_scale) const {
-    return {ValueKind::decimal, most_digits,
-            static_cast<std::uint8_t>(std::min(std::max(written_scale_, wanted_scale), most_digits - whole_digits_))};
+    const std::size_t scale = std::min(std::max(written_scale_, wanted_scale), most_digits - whole_digits_);
+    // Not all 38: where two decimals meet and their digits do not fit in that, DuckDB rounds the fraction away.
+    const std::size_t precision = std::min(std::max(whole_digits_, least_whole_digits) + scale, most_digits);
+    return {ValueKind::decimal, static_cast<std::uint8_t>(precision), static_cast<std::uint8_t>(scale)};
 }
 
 bool DecimalFit::holds_all() const { return !misfit_ && whole_digits_ + needed_scale_ <= most_digits; }

@@ -312,7 +312,7 @@ TEST_F(Captured, SqlSeesANumericAsADecimal) {
     copy_numbers({"10", "-9.5", "NULL"});
     add(orders, Op::update, {"0", "0.25"}, Words{"0", "10.125"});
     commit();
-    EXPECT_EQ(topic()->rows().schema->ToString(), "c0: int64\nc1: decimal128(38, 2)");
+    EXPECT_EQ(topic()->rows().schema->ToString(), "c0: int64\nc1: decimal128(12, 2)");
     EXPECT_THAT(rows(), ElementsAre("1 -9.50", "2 NULL", "0 0.25"));
     EXPECT_EQ(changes().back(), "update 0 0.250 (was 0 10.125)");
     EXPECT_EQ(tail().front(), "read 0 10");
