@@ -58,17 +58,19 @@ Exit publish_command(const Arguments& arguments) {
 
     TopicStore store{DataDirectory{arguments.data}};
     if (const auto topic = store.find_registered(arguments.topic)) input.columns = topic->columns();
-    const std::unique_ptr<RowStream> rows = read_rows(arguments.file, input);
-    if (!input.columns) {
-        make_topic(store, arguments.topic, rows->schema());
-    } else if (arguments.add_columns) {
-        store.add_columns(arguments.topic, *rows->schema(), {});
-    }
+    std::string last_note;
+    input.on_note = [&](const std::string& note) {
+        if (std::exchange(last_note, note) != note) report::info(note);
+    };
+    const auto read = open_rows(arguments.file, input);
+    if (input.columns && arguments.add_columns) store.add_columns(arguments.topic, *read(), {});
+    const std::unique_ptr<RowStream> rows = read();
+    if (!input.columns) make_topic(store, arguments.topic, rows->schema());
+    const Offset offset = store.publish(arguments.topic, *rows, {.idempotency_key = arguments.key});
+    report::output(fmt::format("{}\n", std::to_underlying(offset)));
     if (retention.age || retention.bytes) {
         store.define(arguments.topic, store.find(arguments.topic).topic->columns(), retention, {});
     }
-    const Offset offset = store.publish(arguments.topic, *rows, {.idempotency_key = arguments.key});
-    report::output(fmt::format("{}\n", std::to_underlying(offset)));
     return Exit::done;
 }
 

@@ -19,7 +19,12 @@ Offset first_offset(const std::optional<std::string>& from, const Topic& topic) 
         return begin;
     }
     if (from == "end") return topic.log().end();
-    if (const auto offset = parse_number<std::uint64_t>(*from)) return Offset{*offset};
+    if (const auto offset = parse_number<std::uint64_t>(*from)) {
+        if (const auto end = std::to_underlying(topic.log().end()); *offset > end) {
+            report::info(fmt::format("Offset {} has not been reached: the next is {}.", *offset, end));
+        }
+        return Offset{*offset};
+    }
     throw Error{ErrorKind::usage,
                 fmt::format("--from {} is {}", unless_address(*from),
                             parse_number<std::int64_t>(*from) ? "negative" : "not an offset"),

@@ -12,6 +12,7 @@
 #include "change/row_gatherer.h"
 #include "control/captured_tables.h"
 #include "topics/names.h"
+#include "topics/row_fitter.h"
 
 namespace tailrace {
 namespace {
@@ -118,13 +119,21 @@ std::string TopicStore::define(const std::string& name, const RowSchema& schema,
     }
 }
 
-void TopicStore::add_columns(const std::string& name, const arrow::Schema& columns, const Interrupt& interrupt) {
-    const RowSchema present = find(name).topic->columns();
+void TopicStore::add_columns(const std::string& name, RowStream& rows, const Interrupt& interrupt) {
+    const std::shared_ptr<RegisteredTopic> topic = find_registered(name);
+    if (!topic) throw unknown_topic(name);
+    const RowSchema present = topic->columns();
+    const RowSchema given = rows.schema();
     arrow::FieldVector fields = present->fields();
-    for (const auto& field : columns.fields()) {
+    for (const auto& field : given->fields()) {
         if (!present->GetFieldByName(field->name())) fields.push_back(field->WithNullable(true));
     }
-    define(name, arrow::schema(std::move(fields)), {}, interrupt);
+    if (fields.size() == present->fields().size()) return;
+    TopicDefinition wider = topic->definition();
+    wider.schema = arrow::schema(std::move(fields));
+    const RowFitter fitter{wider, *given};
+    while (const Rows batch = rows.next()) std::ignore = fitter.fit(*batch);
+    define(name, wider.schema, {}, interrupt);
 }
 
 Offset TopicStore::publish(const std::string& name, RowStream& rows, const PublishOptions& options) {

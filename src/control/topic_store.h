@@ -47,8 +47,8 @@ public:
     // As TopicRegistry's.
     std::string define(const std::string& name, const RowSchema& schema, const TopicRetention& retention,
                        const Interrupt& interrupt);
-    // Adds, as nullable, those of `columns` that the topic lacks.
-    void add_columns(const std::string& name, const arrow::Schema& columns, const Interrupt& interrupt);
+    // Adds, as nullable, the columns of `rows` that the topic lacks, unless the rows would not fit even then.
+    void add_columns(const std::string& name, RowStream& rows, const Interrupt& interrupt);
     Offset publish(const std::string& name, RowStream& rows, const PublishOptions& options);
     void drop(const std::string& name, bool if_exists, const Interrupt& interrupt);
     void drop_group(const std::string& topic, const std::string& group, bool if_exists, const Interrupt& interrupt);

@@ -113,13 +113,22 @@ bool find_header_by_names(Sample& sample, const ColumnNames& names) {
     return false;
 }
 
+// As opposed to the name or a value of a table with one column.
+bool reads_as_a_title(const Row& row) {
+    return row.cells.size() > 1 || trimmed(row.cells.front()).find_first_of(" :") != std::string_view::npos;
+}
+
 // The first of the widest rows, if it is all names, and a gap or the values beneath it show that it is the header.
 void find_header_by_shape(Sample& sample) {
     const auto widest = std::ranges::max_element(sample.rows, {}, &Row::extent);
     if (widest == sample.rows.begin() || widest->filled() < widest->extent || widest->has_values()) return;
     const std::span above{sample.rows.begin(), widest};
     const std::span below{widest + 1, sample.rows.end()};
-    const bool lone_titles = std::ranges::all_of(above, [](const Row& row) { return row.filled() == 1; });
+    const auto wide_rows = std::ranges::count_if(above, [](const Row& row) { return row.filled() > 1; });
+    const bool lone_titles = wide_rows == 0;
+    // The lines above may be a table of their own.
+    if (wide_rows > 1) return;
+    if (lone_titles && !reads_as_a_title(above.front()) && (above.size() > 1 || !widest->follows_a_gap)) return;
     const bool values_below = !below.empty() && below.front().has_values();
     if (lone_titles ? widest->follows_a_gap || values_below : widest->follows_a_gap && values_below) {
         sample.header = above.size();
@@ -227,6 +236,10 @@ std::optional<CsvLayout> find_csv_layout(const std::shared_ptr<const InputFile>&
     if (!options.columns && !options.header_line) require_a_clear_header(sample, *file);
 
     const Row& header = sample.rows[sample.header];
+    if (sample.header > 0 && options.on_note) {
+        options.on_note(
+            fmt::format("Skipped {} above the header, on line {}.", counted(sample.header, "title line"), header.line));
+    }
     const std::span<const Row> body = sample.body();
     CsvLayout layout{{sample.delimiter, header.spaced}, header.line, header.cells, std::nullopt, options.decimal_mark};
     if (body.size() > 1 && body[0].cells.size() > header.cells.size() && all_have_width(body, body[0].cells.size())) {

@@ -69,19 +69,23 @@ void refuse_empty(const InputFile& file) {
 }  // namespace formats
 
 std::unique_ptr<RowStream> read_rows(const std::string& path, const InputOptions& options) {
+    return open_rows(path, options)();
+}
+
+std::function<std::unique_ptr<RowStream>()> open_rows(const std::string& path, const InputOptions& options) {
     using formats::InputFile;
     std::shared_ptr<InputFile> file = InputFile::open(path);
     const std::string name = lower_case(path);
     if (file->size() == 0) formats::refuse_empty(*file);
     formats::refuse_other_formats(*file);
     if (options.format ? options.format == InputFormat::parquet : formats::is_parquet(*file, name)) {
-        return formats::read_parquet(std::move(file));
+        return [file] { return formats::read_parquet(file); };
     }
     file = InputFile::as_utf8(std::move(file), options.encoding);
     if (options.format ? options.format == InputFormat::json : formats::is_json(*file, name)) {
-        return formats::read_json(std::move(file), options);
+        return [file, options] { return formats::read_json(file, options); };
     }
-    return formats::read_csv(file, options);
+    return [file, options] { return formats::read_csv(file, options); };
 }
 
 }  // namespace tailrace

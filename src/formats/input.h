@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,10 +27,15 @@ struct InputOptions {
     std::optional<char> decimal_mark;          // '.' or ','.
     std::optional<std::uint64_t> header_line;  // From 1. What is above it is ignored.
     std::optional<EmptyRows> empty_rows;       // By default skipped, but refused amid a single column.
+
+    std::function<void(const std::string&)> on_note;  // Is told of lines that were passed over. May be empty.
 };
 
 // The rows of a file, or of standard input if `path` is "-". Input that is a pipe has been read to its end on return.
 // What is malformed or ambiguous is an Error that names the line, the value and the fix; next() may throw it too.
 std::unique_ptr<RowStream> read_rows(const std::string& path, const InputOptions& options);
+
+// As read_rows(), but each call of the result reads them from the start.
+std::function<std::unique_ptr<RowStream>()> open_rows(const std::string& path, const InputOptions& options);
 
 }  // namespace tailrace

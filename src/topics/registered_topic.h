@@ -29,6 +29,7 @@ public:
     [[nodiscard]] Relation rows() const override { return relation(WithOffsets::no); }
     [[nodiscard]] Relation changes() const override { return relation(WithOffsets::yes); }
 
+    [[nodiscard]] const TopicDefinition& definition() const { return definition_; }
     // Its log's. It goes when the topic is dropped.
     [[nodiscard]] const std::filesystem::path& directory() const { return directory_; }
     // For one query: its relations all end where the log ends now.

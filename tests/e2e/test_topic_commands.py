@@ -83,11 +83,35 @@ def test_a_key_makes_a_retry_land_once(clicks, publish):
 
 def test_a_column_is_added_only_when_asked(clicks, publish):
     publish("id,op,note\n4,007,x\n").fails("note", "--add-columns", code=2)
+    publish("id,op,other\nfour,add,x\n", "--add-columns").fails("four", code=2)
     publish("ID,op,note\n4,7,x\n", "--add-columns").succeeds()
     assert rows(clicks.run("tail", "clicks"))[-2:] == [
         {"id": 3, "op": "add", "note": None},
         {"id": 4, "op": "7", "note": "x"},
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,name\n1,ann\n2,bob\n\nsku,qty,price\nA,1,2\n",
+        "tag\nred\nblue\ngreen, dark\n5,6\n",
+        "name\nalice,NY\nbob,12\n",
+    ],
+)
+def test_rows_are_not_taken_for_a_title(tailrace, publish, text):
+    publish(text).fails("--header-line", code=2)
+    assert rows(tailrace.run("topics")) == []
+
+
+def test_a_title_is_skipped_aloud(tailrace, publish):
+    assert "Skipped 1 title line" in publish("Clicks in May\nid,op\n1,add\n").succeeds().stderr
+    assert rows(tailrace.run("tail", "clicks")) == [{"id": 1, "op": "add"}]
+
+
+def test_inferred_decimals_are_not_rounded_to_each_other(tailrace, publish):
+    publish("a,b\n1.10,1.0000\n,2.7550\n").succeeds()
+    assert rows(tailrace.run("sql", "select max(coalesce(a, b)) m from clicks")) == [{"m": 2.755}]
 
 
 def test_tail_starts_at_what_retention_has_kept(tailrace, publish):
