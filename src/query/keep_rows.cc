@@ -170,7 +170,9 @@ Rows keep_rows(const Rows& rows, std::span<const std::uint8_t> flags) {
         end += flags[row];
     }
     kept.pop_back();
-    if (kept.back() - kept.front() + 1 == std::ssize(kept)) return rows->Slice(kept.front(), std::ssize(kept));
+    // A slice keeps the whole batch in memory.
+    if (2 * count >= flags.size() && kept.back() - kept.front() + 1 == std::ssize(kept))
+        return rows->Slice(kept.front(), std::ssize(kept));
 
     arrow::ArrayDataVector columns;
     columns.reserve(rows->column_data().size());

@@ -126,7 +126,8 @@ std::optional<Error> unknown_column(std::string_view report, const std::vector<s
         report.remove_prefix(opening.size());
         const std::string_view name =
             report.substr(0, std::min(report.find("\" not found"), report.find("\" was not")));
-        std::string remedy = std::format("Did you mean '{}'?", nearest(name, columns).value_or(""));
+        std::string remedy =
+            std::format("Did you mean '{}'? Text goes in single quotes.", nearest(name, columns).value_or(""));
         if (!nearest(name, columns)) {
             remedy = std::format("The columns are {}{}. Text goes in single quotes.",
                                  join(std::span{columns}.first(std::min(columns.size(), most_listed))),

@@ -49,8 +49,12 @@ Error incomplete_answer(std::string_view description, const arrow::Schema& schem
     for (const std::optional<int> column : {notes.absent, notes.text}) {
         if (column) conditions.push_back(schema.field(*column)->name() + " IS NULL");
     }
+    const std::string_view narrower =
+        description.contains("did not send")
+            ? "A delete sends only the key: add `_op <> 'delete'`, or set REPLICA IDENTITY FULL at the source. "
+            : "";
     return {ErrorKind::needs_person, std::format("the answer turns on {}", description),
-            std::format("Say what is to happen to such rows; for example, the condition `{}` leaves them out.",
+            std::format("{}The condition `{}` leaves out every row that has such a cell, in any column.", narrower,
                         join(conditions, " AND ")),
             error_code::incomplete_answer};
 }

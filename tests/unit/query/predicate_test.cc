@@ -92,7 +92,7 @@ TEST(Predicate, HasLimits) {
 TEST(Predicate, ExplainsMistakesInTheUsersTerms) {
     const Error unknown = *error_from([] { matching(people(), "nmae = 'Ann'"); });
     EXPECT_EQ(unknown.message(), "there is no column 'nmae'");
-    EXPECT_EQ(unknown.remedy(), "Did you mean 'name'?");
+    EXPECT_EQ(unknown.remedy(), "Did you mean 'name'? Text goes in single quotes.");
     EXPECT_EQ(unknown.code(), error_code::invalid_query);
     for (const char* text :
          {"tags + 1 > 0", "no_such(id)", "name::int > 0", "peple.name = 'a'", "id = 'x'", "tags.x = 1"}) {

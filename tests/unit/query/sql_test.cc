@@ -136,7 +136,8 @@ TEST_F(Sql, RunsOneSelectAndReadsNoFile) {
     EXPECT_TRUE(refused("from changes(1)", "name of one topic"));
     EXPECT_TRUE(refused("select $1", "parameters"));
     EXPECT_TRUE(refused("selec 1", "not valid SQL"));
-    EXPECT_EQ(error_from([&] { answer("select leter from t"); })->remedy(), "Did you mean 'letter'?");
+    EXPECT_EQ(error_from([&] { answer("select leter from t"); })->remedy(),
+              "Did you mean 'letter'? Text goes in single quotes.");
 }
 
 TEST_F(Sql, ReadsEveryType) {
