@@ -43,7 +43,8 @@ T imported(arrow::Result<T> result, std::string_view what) {
         throw Error{ErrorKind::usage, fmt::format("a column is nested more than {} deep", max_nesting),
                     "Flatten it, or store it as JSON text."};
     }
-    throw Error{ErrorKind::usage, fmt::format("cannot read the {}: {}", what, cause), "Nothing was changed."};
+    throw Error{ErrorKind::usage, fmt::format("cannot read the {}: {}", what, cause),
+                "Give each column one of Arrow's standard types, and check what makes the rows. Nothing was changed."};
 }
 
 class ImportedStream final : public RowStream {

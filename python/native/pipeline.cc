@@ -131,7 +131,7 @@ void bind_pipeline(nb::module_& module) {
     nb::class_<Pipeline>(module, "Pipeline")
         .def(nb::init<const nb::bytes&, Arguments>())
         .def("wait", &Pipeline::wait, nb::arg().none())
-        .def("caught_up", &Pipeline::caught_up)
+        .def("finished", &Pipeline::caught_up)
         .def("request_stop", &Pipeline::request_stop)
         .def("status_json", &Pipeline::status_json);
 }

@@ -49,17 +49,25 @@ public:
     Reader(std::shared_ptr<Subscription> subscription, Closed store_closed)
         : subscription_(std::move(subscription)), store_closed_(std::move(store_closed)) {}
 
-    std::optional<Batch> next(std::optional<double> timeout) {
+    // `received` counts the batches that have reached the caller's loop. A signal's handler may have raised while the
+    // last one was on its way there, and then it is given again and not committed.
+    std::optional<Batch> next(std::optional<double> timeout, std::uint64_t received) {
         return use([&](Subscription& subscription, const Interrupt& interrupt) {
-            Rows rows = subscription.next(to_timeout(timeout), interrupt);
-            if (!rows) return std::optional<Batch>{};
-            offset_ = static_cast<std::int64_t>(subscription.offset().value_or(Offset{}));
-            return std::optional{Batch{std::move(rows)}};
+            if (received == given_) {
+                last_.reset();
+                last_ = subscription.next(to_timeout(timeout), interrupt);
+                if (!last_) return std::optional<Batch>{};
+                ++given_;
+                offset_ = static_cast<std::int64_t>(subscription.offset().value_or(Offset{}));
+            }
+            return std::optional{Batch{last_}};
         });
     }
 
-    void commit() {
-        use([](Subscription& subscription, const Interrupt& interrupt) { subscription.commit(interrupt); });
+    void commit(std::uint64_t received) {
+        use([&](Subscription& subscription, const Interrupt& interrupt) {
+            if (received == given_) subscription.commit(interrupt);
+        });
     }
 
     [[nodiscard]] std::int64_t offset() const { return offset_; }
@@ -92,8 +100,10 @@ private:
     ProcessLocal<Subscription> subscription_;
     const Closed store_closed_;
     std::atomic<bool> closed_ = false;
-    std::mutex in_use_;
     std::atomic<std::int64_t> offset_ = -1;
+    std::mutex in_use_;  // Guards the subscription, and the members below.
+    std::uint64_t given_ = 0;
+    Rows last_;
 };
 
 class Store {
@@ -185,7 +195,7 @@ void bind_store(nb::module_& module) {
     nb::class_<SubscribeOptions>(module, "SubscribeOptions");  // NOLINT(bugprone-unused-raii)
     module.def("subscribe_options", subscribe_options, or_none, or_none, or_none, nb::arg(), nb::arg());
     nb::class_<Reader>(module, "Reader")
-        .def("next", &Reader::next, or_none)
+        .def("next", &Reader::next, or_none, nb::arg())
         .def("commit", &Reader::commit)
         .def("offset", &Reader::offset)
         .def("close", &Reader::close);

@@ -118,7 +118,7 @@ def schema_capsule(schema: ArrowSchema) -> object:
 def stream_capsule(batch: Any) -> object:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(batch, pandas.DataFrame):
-        batch = _from_pandas(batch)
+        batch = _from_pandas(batch, pandas)
     elif not hasattr(batch, "__arrow_c_stream__"):
         if not hasattr(batch, "__arrow_c_array__"):
             raise TypeError(
@@ -129,9 +129,13 @@ def stream_capsule(batch: Any) -> object:
     return batch.__arrow_c_stream__()
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_pandas(frame: Any, pandas: Any) -> pa.Table:
     # An index without a name only numbers the rows, and one that repeats a column adds nothing.
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    named = [name for name in frame.index.names if name is not None]
+    levels = [name for name in named if name not in frame.columns]
+    for name in named:
+        if name not in levels and not frame.index.get_level_values(name).equals(pandas.Index(frame[name])):
+            raise SchemaMismatch(f"the index and the column named '{name}' differ", "Drop or rename one of them.")
     try:
         return pa.Table.from_pandas(frame.reset_index(level=levels) if levels else frame, preserve_index=False)
     except (pa.ArrowException, ValueError, OverflowError) as error:

@@ -4,6 +4,7 @@ import os
 import weakref
 from dataclasses import dataclass
 from datetime import timedelta
+from types import EllipsisType
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ from tailrace.errors import Closed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_DEFAULT_BATCHES = 64
 
 _Database = TypeVar("_Database", bound="Database")
 
@@ -76,7 +79,7 @@ class Database:
         *,
         predicate: str | None = None,
         from_offset: int | None = None,
-        max_batches: int | None = 64,
+        max_batches: int | EllipsisType | None = ...,
         timeout: float | None = 5.0,
         replay_only: bool = False,
         with_offsets: bool = False,
@@ -84,9 +87,12 @@ class Database:
         """The rows that match `predicate`, in order, from up to `max_batches` batches that have any.
 
         Without `from_offset`, it sees only what is published later. It waits up to `timeout` seconds for each further
-        batch (None: for ever), or with `replay_only` not at all. `with_offsets` adds `_offset` and `_time`.
+        batch (None: for ever), by default until it has 64. With `replay_only` it does not wait, and by default has no
+        limit. `with_offsets` adds `_offset` and `_time`.
         """
         options = _arguments.subscribe_options(predicate, from_offset, None, with_offsets, replay_only)
+        if isinstance(max_batches, EllipsisType):
+            max_batches = None if replay_only else _DEFAULT_BATCHES
         limit = _arguments.batch_limit(max_batches)
         return _to_table(self._store.collect(text(topic, "topic"), options, limit, _arguments.seconds(timeout)))
 
@@ -135,7 +141,7 @@ class Database:
         """Runs `tailrace sync` in this process: until it has caught up if `once`, else until Ctrl-C or `close`."""
         with self.start_sync(source, *targets, **options) as pipeline:
             pipeline.wait()
-        if options.get("once") and not pipeline.caught_up:
+        if options.get("once") and not pipeline.finished:
             raise Closed("the connection was closed before the sync had caught up", "Connect and sync again.")
 
     def start_sync(self, source: str, *targets: str, **options: Unpack[SyncOptions]) -> Pipeline:

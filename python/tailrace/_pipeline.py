@@ -53,14 +53,22 @@ class Pipeline:
         self.wait()
 
     @property
-    def caught_up(self) -> bool:
-        """Whether a sync with `once` has ended by delivering everything."""
-        return self.wait(0) and self._native.caught_up()
+    def finished(self) -> bool:
+        """Whether a sync with `once` has ended by delivering everything. Raises what it failed with."""
+        return self.wait(0) and self._native.finished()
+
+    @property
+    def streaming(self) -> bool:
+        """Whether it has copied every table into the log, and is following changes. Raises what it failed with."""
+        return not self.wait(0) and (self.status() or {}).get("state") == "streaming"
 
     def status(self) -> dict[str, Any] | None:
-        """Its source, as in `tailrace status --json`. None until it has passed its checks."""
-        status = self._native.status_json()
-        return None if status is None else dict(json.loads(status)["sources"][0])
+        """Its source as in `tailrace status --json`, with its `sinks`. None until it has passed its checks."""
+        text = self._native.status_json()
+        if text is None:
+            return None
+        status = json.loads(text)
+        return {**status["sources"][0], "sinks": status["sinks"]}
 
     def __enter__(self) -> Pipeline:
         return self

@@ -12,6 +12,7 @@ class Subscription:
     def __init__(self, reader: _native.Reader, timeout: float | None) -> None:
         self._reader = reader
         self._timeout = timeout
+        self._received = 0
 
     def __iter__(self) -> Subscription:
         return self
@@ -19,12 +20,14 @@ class Subscription:
     def __next__(self) -> pa.RecordBatch:
         """Commits the batches given so far, then waits for another."""
         try:
-            batch = self._reader.next(self._timeout)
+            batch = self._reader.next(self._timeout, self._received)
         except Closed:
             batch = None
         if batch is None:
             raise StopIteration
-        return pa.record_batch(batch)
+        rows = pa.record_batch(batch)
+        self._received += 1
+        return rows
 
     @property
     def offset(self) -> int | None:
@@ -34,7 +37,7 @@ class Subscription:
 
     def commit(self) -> None:
         """Moves the group past the latest batch now, as before leaving the loop."""
-        self._reader.commit()
+        self._reader.commit(self._received)
 
     def close(self) -> None:
         """Ends the loop, from any thread. It does not commit the latest batch."""

@@ -14,12 +14,10 @@ __all__ = ["Session", "connect", "errors"]
 
 
 class Session(Database):
-    def subscribe_collect(
-        self, topic: str, *, max_batches: int | None = None, replay_only: bool = True, **options: Any
-    ) -> pa.Table:
+    def subscribe_collect(self, topic: str, **options: Any) -> pa.Table:
         """By default all that is there, without waiting. With `replay_only=False`, waits for `max_batches`."""
-        options.setdefault("timeout", None)
-        return super().subscribe_collect(topic, max_batches=max_batches, replay_only=replay_only, **options)
+        defaults: dict[str, Any] = {"max_batches": None, "replay_only": True, "timeout": None}
+        return super().subscribe_collect(topic, **(defaults | options))
 
     def close(self, release: bool = False) -> None:
         """Everything is let go of, whatever `release` says."""

@@ -137,13 +137,16 @@ public:
     std::unique_ptr<LogWriter> open_writer() override { return recover_and_open_writer(segments_, mark_, options_); }
 
     void take_turn(const Turn& turn, const Interrupt& interrupt) override {
-        // Opened anew each time, or a child forked between turns would keep a killed parent's lock alive.
+        // Opened anew each time, so that it keeps out this process's other threads too.
         const std::unique_ptr<File> lock = wait_for_lock(lock_path_, interrupt, segments_.files());
         run_locked(turn);
     }
 
     void recover_if_idle() override {
         if (!has_leftovers(segments_, mark_.current())) return;
+        // Every process comes through here first. So with this held, a writer that has the lock is not recovering from
+        // a power cut, and what follows the mark has not been acknowledged.
+        const std::unique_ptr<File> recovery = wait_for_lock(segments_.directory() / "recovery", {}, segments_.files());
         const std::unique_ptr<File> lock = segments_.files().open_to_write(lock_path_);
         if (lock->try_lock()) run_locked([](LogWriter&, Offset) {});
     }

@@ -37,7 +37,7 @@ public:
     // Waits for the write lock, recovers if need be, and calls `turn`, during which no other turn runs and end() is the
     // next entry's offset. It adds no two restart points in a row. What it leaves unsynced is cut off.
     virtual void take_turn(const Turn& turn, const Interrupt& interrupt) = 0;
-    // For a reader: brings end() up to date after a crash, unless a writer is there to do so.
+    // Call before reading or taking a turn. Brings end() up to date after a power cut, and waits for no publisher.
     virtual void recover_if_idle() = 0;
 };
 

@@ -152,7 +152,11 @@ private:
         if (family == Family::list) return to_list(values, type);
         if (family != Family::number) return checked(arrow::compute::Cast(*values, type), from, type);
 
-        const Values cast = checked(cast_number(values, type), from, type);
+        // A double that prints as the decimal did is that number to any reader. A narrower float must be exactly it.
+        if (arrow::is_decimal(from->id()) && arrow::is_floating(type->id()) && type->id() != arrow::Type::DOUBLE) {
+            return in_family(in_family(values, arrow::float64()), type);
+        }
+        Values cast = checked(cast_number(values, type), from, type);
         if (arrow::is_integer(from->id()) && arrow::is_integer(type->id())) return cast;
         const Values back = checked(cast_number(cast, from), from, type);
         const auto exactly = arrow::EqualOptions{}.nans_equal(true);
@@ -226,7 +230,7 @@ private:
         const Values given = arrow::MakeArray(whole->data()->child_data[0]);
         const Cast inner{path_ + "[]"};
         inner.check_nulls(padded ? *must(as<arrow::FixedSizeListArray>(whole).Flatten()) : *given, *item);
-        const Values lists = retyped(whole, list_like(from, item), {inner.to(given, item->type())->data()});
+        Values lists = retyped(whole, list_like(from, item), {inner.to(given, item->type())->data()});
         if (lists->type()->Equals(type)) return lists;
         return checked(to_other_list(lists, type), from, type);
     }

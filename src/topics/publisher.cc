@@ -1,13 +1,13 @@
 #include "topics/publisher.h"
 
 #include <arrow/array/array_base.h>
+#include <arrow/array/concatenate.h>
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 
 #include <limits>
 
 #include "base/error_code.h"
-#include "change/arrow_support.h"
 #include "change/row_gatherer.h"
 #include "topics/row_fitter.h"
 
@@ -25,7 +25,7 @@ public:
         : rows_(rows), fitter_(topic, *rows.schema()), encoder_(encoder), key_(key), interrupt_(interrupt) {
         std::size_t bytes = 0;
         while (bytes < bytes_before_turn && encode_another()) bytes += frames_.back().bytes.size();
-        if (frames_.empty()) encoder_.encode_some(must(arrow::RecordBatch::MakeEmpty(topic.schema)), key_, frames_);
+        if (frames_.empty()) encoder_.encode_some(no_rows(topic.schema), key_, frames_);
     }
 
     [[nodiscard]] bool empty() const { return frames_.empty(); }
@@ -69,9 +69,16 @@ private:
     std::deque<PublishedFrame> frames_;
 };
 
+bool same_values(const std::shared_ptr<arrow::Array>& one, const std::shared_ptr<arrow::Array>& other) {
+    const auto exactly = arrow::EqualOptions{}.nans_equal(true);
+    if (one->Equals(other, exactly)) return true;
+    // Equal values may be under different dictionaries. Joining the arrays gives them the same.
+    const std::shared_ptr<arrow::Array> both = arrow::Concatenate({one, other}).ValueOr(nullptr);
+    return both && both->Slice(0, one->length())->Equals(both->Slice(one->length()), exactly);
+}
+
 // Compares values, since a retry may cut its rows into other batches.
 bool entry_holds(LogReader& entry, const RowSchema& schema, Frames& frames) {
-    const auto exactly = arrow::EqualOptions{}.nans_equal(true);
     PublishedFrameDecoder decoder{schema};
     bool entry_ended = false;
     Rows stored;
@@ -88,7 +95,7 @@ bool entry_holds(LogReader& entry, const RowSchema& schema, Frames& frames) {
         if (is_used_up(given) || is_used_up(stored)) return is_used_up(given) && is_used_up(stored);
         const std::int64_t count = std::min(given->num_rows(), stored->num_rows());
         for (int i = 0; i < given->num_columns(); ++i) {
-            if (!given->column(i)->RangeEquals(stored->column(i), 0, count, 0, exactly)) return false;
+            if (!same_values(given->column(i)->Slice(0, count), stored->column(i)->Slice(0, count))) return false;
         }
         given = given->Slice(count);
         stored = stored->Slice(count);

@@ -24,6 +24,14 @@ Error out_of_range(std::string message, std::string_view remedy) {
     return {ErrorKind::needs_person, std::move(message), std::string(remedy), error_code::offset_out_of_range};
 }
 
+Rows matching(Predicate& predicate, const TopicPiece& piece) {
+    try {
+        return predicate.filter(piece.rows);
+    } catch (const Error& error) {
+        throw error.within(fmt::format("at offset {}", std::to_underlying(piece.offset)));
+    }
+}
+
 }  // namespace
 
 template <typename Work>
@@ -65,6 +73,14 @@ Cursor Subscription::first_cursor(const SubscribeOptions& options, const std::op
     if (stored) {
         if (stored->log == log.id()) check_retained(stored->offset, restart_group);
         if (log.cursor_at(stored->offset) == stored) return *stored;
+        // A cursor is synced and the mark is not, and only a source's own writer recovers its log.
+        if (stored->log == log.id() && stored->offset > log.end() && source_.topic->kind() == TopicKind::captured) {
+            throw Error{ErrorKind::passing,
+                        fmt::format("group '{}' is ahead of the log of '{}'", options.group.value_or(""),
+                                    source_.topic->name()),
+                        "After a power cut, start the sync, which recovers the log, and try again. If the log was "
+                        "restored from a backup, drop the group."};
+        }
         throw out_of_range(
             fmt::format(
                 "group '{}' stands at offset {} of a log that '{}' no longer has: it was restored or made again",
@@ -149,7 +165,7 @@ bool Subscription::read_piece() {
     if (!piece) return false;
     if (piece->rows && piece->offset >= start_) {
         if (piece->rows->schema() != schema_) follow_schema();
-        if (Rows rows = predicate_ ? predicate_->filter(piece->rows) : std::move(piece->rows)) {
+        if (Rows rows = predicate_ ? matching(*predicate_, *piece) : std::move(piece->rows)) {
             if (!piece->ends_entry) ready_bytes_ += held_bytes(*rows);
             ready_.push_back(std::move(rows));
             offset_ = piece->offset;

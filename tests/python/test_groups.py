@@ -1,6 +1,7 @@
 """Named, durable cursors."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,33 @@ def test_a_batch_that_the_predicate_fails_on_is_never_skipped(six):
         with pytest.raises(tailrace.Error, match="update"):
             next(subscription)
     assert drain(six) == [1, 2, 3, 4, 5]
+
+
+def test_a_batch_that_an_interrupt_kept_from_the_loop_comes_again(six, monkeypatch):
+    def interrupted(_batch):
+        raise KeyboardInterrupt
+
+    subscription = six.subscribe("changes", group="g", from_offset=4, timeout=0)
+    with monkeypatch.context() as patch:
+        patch.setattr("pyarrow.record_batch", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            next(subscription)
+    subscription.commit()
+    assert six.describe_topic("changes").groups == {"g": 4}
+    assert [ids(batch) for batch in subscription] == [[4], [5]]
+
+
+def test_readers_that_start_together_after_a_power_cut_see_every_batch(six):
+    mark = Path(six.path) / "topics" / "changes" / six.describe_topic("changes").id / "mark"
+    early = mark.read_bytes()
+    six.publish_topic("changes", batch=change(6))
+    drain(six, from_offset=0)
+    for _ in range(10):
+        mark.write_bytes(early)
+        with ThreadPoolExecutor(4) as pool:
+            found = pool.map(lambda _: tailrace.connect(six.path).describe_topic("changes").next_offset, range(4))
+        assert list(found) == [7] * 4
+    assert drain(six) == []
 
 
 def test_a_dropped_group_can_start_again(six):

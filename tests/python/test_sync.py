@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import tailrace
-from tests.support.topics import CHANGES, ids
+from tests.support.topics import CHANGES, ids, replay
 from tests.support.wait import DEADLINE_SECONDS, wait_for
 from tools.servers.postgres import PASSWORD
 
@@ -16,14 +16,14 @@ def test_sync_once_copies(shop, source, target, db):
     assert db.list_topics() == ["shop.public.items"]
     assert db.describe_topic("public.items").key == ["id"]
     for call in (lambda: db.register_topic("items", schema=CHANGES), lambda: db.drop_topic("items")):
-        with pytest.raises(tailrace.InvalidArgument, match="captured table shop.public.items"):
+        with pytest.raises(tailrace.InvalidArgument, match=r"captured table shop\.public\.items"):
             call()
 
 
 @pytest.mark.usefixtures("shop")
 def test_a_group_follows_a_running_pipeline(source, db):
     with db.start_sync(source.url()) as running:
-        wait_for(lambda: (running.status() or {}).get("state") == "streaming", "the copy")
+        wait_for(lambda: running.streaming, "the copy")
         db.subscribe("items", group="mailer").close()
         source.run("INSERT INTO items VALUES (11, 'new')")
         batch = next(db.subscribe("shop.public.items", group="mailer", timeout=DEADLINE_SECONDS))
@@ -60,3 +60,32 @@ def test_ctrl_c_stops_it(source, db, start_python):
     assert process.communicate(timeout=DEADLINE_SECONDS)[1].endswith("KeyboardInterrupt\n")
     db.sync(source.url(), once=True)
     assert ids(db.sql("select count(*) id from items")) == [10]
+
+
+@pytest.mark.usefixtures("shop")
+def test_a_forked_child_does_not_hold_a_killed_parents_slot_or_lock(source, db, start_python):
+    code = """
+        import os, time
+        running = db.start_sync(sys.argv[2])
+        while not running.streaming:
+            time.sleep(0.01)
+        if os.fork() == 0:
+            print("forked")
+        sys.stdin.read()
+        os._exit(0)
+    """
+    parent = start_python(code, source.url())
+    assert parent.stdout.readline() == "forked\n"
+    parent.kill()
+    parent.wait()
+    source.run("INSERT INTO items VALUES (11, 'new')")
+    db.sync(source.url(), once=True)
+    assert ids(db.sql("select max(id) id from items")) == [11]
+
+
+def test_plain_numerics_of_different_scales_are_not_rounded_to_each_other(source, db):
+    source.run("CREATE TABLE o (id int PRIMARY KEY, sale numeric, price numeric, u uuid DEFAULT gen_random_uuid())")
+    source.run("INSERT INTO o VALUES (1, 5, 1.25), (2, NULL, 2.75)")
+    db.sync(source.url(), once=True)
+    assert db.sql("select sum(coalesce(sale, price))::text s from o")["s"].to_pylist() == ["7.75"]
+    assert ids(replay(db, "o", predicate="coalesce(sale, price) = 2.75 or sale = '5.4'")) == [2]

@@ -16,13 +16,14 @@ WIDER = CHANGES.append(pa.field("note", pa.string()))
 
 def test_the_example(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "replay.py"))
-    assert [line.split(": ")[1] for line in capsys.readouterr().out.splitlines()] == "60 60 20 36 12 60".split()
+    assert [int(line.split()[-1]) for line in capsys.readouterr().out.splitlines()] == [60, 60, 20, 36, 12, 60]
 
 
 def test_max_batches_counts_publishes_with_a_match(changes):
     for n in range(100):
         changes.publish_topic("changes", batch=change(n, n + 300))
     assert changes.subscribe_collect("changes", from_offset=0).num_rows == 2 * 64
+    assert changes.subscribe_collect("changes", from_offset=0, replay_only=True).num_rows == 2 * 100
     rows = changes.subscribe_collect("changes", predicate="op = 'add'", from_offset=1, max_batches=2)
     assert ids(rows) == [3, 303, 6, 306]
 
@@ -87,6 +88,17 @@ def test_a_retried_publish_lands_once(changes):
             with pytest.raises(tailrace.AlreadyExists, match="other rows, at offset 1"):
                 other.publish_topic("changes", batch=rows, idempotency_key="b")
     assert ids(replay(changes)) == [0, 1, 0, 1]
+
+
+def test_a_retry_may_order_its_dictionary_differently(db):
+    def words(indices, dictionary):
+        return pa.table({"word": pa.DictionaryArray.from_arrays(pa.array(indices, pa.int8()), dictionary)})
+
+    db.register_topic("t", schema=words([0], ["a"]).schema)
+    for rows in (words([0, 1], ["a", "b"]), words([2, 0], ["b", "c", "a"])):
+        assert db.publish_topic("t", batch=rows, idempotency_key="k") == 0
+    with pytest.raises(tailrace.AlreadyExists):
+        db.publish_topic("t", batch=words([0, 1], ["b", "a"]), idempotency_key="k")
 
 
 def test_retention_frees_offsets_but_not_keys(db):

@@ -47,6 +47,7 @@ EVERY_TYPE = [
         pa.array([0, 1, 1, 0], pa.int8()), pa.array([0, 0, 2, 3], pa.int32()), [pa.array(NUMBERS), pa.array(WORDS)]
     ),
     pa.array([uuid.UUID(int=n).bytes for n in range(4)], pa.uuid()),
+    pa.StructArray.from_arrays([pa.array([uuid.UUID(int=n).bytes for n in range(4)], pa.uuid())], ["u"]),
     pa.array(["1", None, "{}", "[]"], pa.json_()),
 ]
 
@@ -115,6 +116,7 @@ def test_lossless_casts_are_made(db, values, wanted):
         ([float("nan")], pa.int64(), "'v'"),
         ([2**53 + 1], pa.float64(), "'v'"),
         ([0.5, 0.1], pa.float32(), "0.1 would be rounded"),
+        ([Decimal("12345.67")], pa.float32(), "would be rounded"),
         ([0.125], pa.decimal128(5, 2), "'v'"),
         ([Decimal("1.55")], pa.decimal128(5, 1), "'v'"),
         ([1000], pa.decimal128(4, 2), "'v'"),
@@ -191,6 +193,9 @@ def test_pandas_and_polars(changes):
     for batch in batches:
         changes.publish_topic("changes", batch=batch)
     assert replay(changes) == change(0, 2, 0, 1, 2, 3, 3)
+    with pytest.raises(tailrace.SchemaMismatch, match="the index and the column named 'id' differ"):
+        changes.publish_topic("changes", batch=frame.set_index(pd.Index([7, 8, 9], name="id")))
+    assert changes.publish_topic("changes", batch=frame.set_index("id", drop=False)) == 4
     with pytest.raises(tailrace.SchemaMismatch, match="column id"):
         changes.publish_topic("changes", batch=pd.DataFrame({"id": [1, "a"], "op": ["", ""]}))
 
