@@ -9,8 +9,11 @@ SMALL_SEGMENTS = ["--segment-size", "1MiB"]
 
 
 def fill_segments(source):
-    """Each transaction is more than a segment even when compressed, and is awaited so that it is an entry alone."""
-    for _ in range(5):
+    """Each transaction is more than a segment even when compressed, and is awaited so that it is an entry alone.
+
+    A full segment is sealed only with the entry after it, so seven make at least four.
+    """
+    for _ in range(7):
         source.run("INSERT INTO ledger SELECT n, big() FROM generate_series(1, 400) n")
         source.wait_for_slot()
 
