@@ -23,6 +23,8 @@ dependencies:
   - libpq=18
   - libsqlite=3.54
   - nlohmann_json=3.12
+  - yaml-cpp=0.8
+  - re2
   - fmt=12
   - cli11=2.7
   - lz4-c=1.10

@@ -9,6 +9,7 @@ find_package(Parquet REQUIRED)
 find_package(PostgreSQL REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
 
 find_package(SQLite3 REQUIRED)
 set_property(TARGET SQLite::SQLite3 PROPERTY DEPRECATION)  # The same library as SQLite3::SQLite3.
@@ -22,7 +23,8 @@ add_library(tailrace::lz4 ALIAS PkgConfig::lz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 add_library(tailrace::xxhash ALIAS PkgConfig::xxhash)
 
-# These two come with Arrow.
+# These three come with Arrow.
+find_package(re2 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 add_library(tailrace::utf8proc SHARED IMPORTED)
 set_target_properties(tailrace::utf8proc PROPERTIES IMPORTED_LOCATION ${UTF8PROC_LIBRARY})

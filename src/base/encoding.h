@@ -66,12 +66,16 @@ public:
         rest_.remove_prefix(size);
         return taken;
     }
+    // Returns the format that follows, which counts from 1.
+    std::uint64_t version_up_to(std::uint64_t newest, std::string_view what) {
+        const auto found = number();
+        if (found > 0 && found <= newest) return found;
+        throw Error{ErrorKind::needs_person,
+                    std::string(what) + " has format " + std::to_string(found) + ", written by a newer tailrace",
+                    "Upgrade tailrace."};
+    }
     void expect_version(std::uint64_t known, std::string_view what) {
-        if (const auto found = number(); found != known) {
-            throw Error{ErrorKind::needs_person,
-                        std::string(what) + " has format " + std::to_string(found) + ", written by a newer tailrace",
-                        "Upgrade tailrace."};
-        }
+        if (version_up_to(known, what) != known) malformed();
     }
     [[nodiscard]] std::size_t remaining() const { return rest_.size(); }
 

@@ -46,6 +46,17 @@ public:
         add_without_value(CellState::text);
     }
 
+    // From a column of the same type.
+    void add(const Cell& cell) {
+        if (cell.state == CellState::value) {
+            add_bytes(cell.bytes);
+        } else if (cell.state == CellState::text) {
+            add_text(cell.bytes);
+        } else {
+            add_without_value(cell.state);
+        }
+    }
+
     [[nodiscard]] ValueType type() const { return type_; }
     [[nodiscard]] std::size_t size() const { return states_.size(); }
 

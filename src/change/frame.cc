@@ -5,7 +5,7 @@
 namespace tailrace {
 namespace {
 
-constexpr std::uint64_t frame_format = 1;
+constexpr std::uint64_t frame_format = 2;
 
 // What builders and Arrow's metadata take beyond the source's own bytes, so that a frame of narrow rows, or of very
 // many tables, is bounded too.
@@ -15,7 +15,7 @@ constexpr std::size_t column_overhead_bytes = 128;
 
 Frame decode_marks(Decoder& in) {
     Frame frame{.bytes = in.remaining()};
-    in.expect_version(frame_format, "a frame in the log");
+    if (in.version_up_to(frame_format, "a frame in the log") >= 2) frame.audience = in.string();
     frame.position.encoded = in.string();
     for (auto left = in.count(); left > 0; --left) frame.marks.push_back(decode_mark(in));
     return frame;
@@ -71,6 +71,7 @@ Buffer FrameBuilder::encode(const Position& position) {
     payload.room(bytes_ + transactions_.size() + 1024);
     Encoder out{payload};
     out.number(frame_format);
+    out.string(audience_);
     out.string(position.encoded);
     out.number(std::exchange(mark_count_, 0));
     payload.append(std::exchange(marks_, {}).view());
@@ -106,6 +107,13 @@ Frame FrameDecoder::decode(const std::shared_ptr<const char[]>& bytes, std::size
         }
     }
     return frame;
+}
+
+Frame FrameDecoder::decode_copy(std::string_view payload, std::optional<TableId> only) {
+    const auto words = std::make_shared_for_overwrite<std::uint64_t[]>((payload.size() / sizeof(std::uint64_t)) + 1);
+    char* bytes = reinterpret_cast<char*>(words.get());
+    payload.copy(bytes, payload.size());
+    return decode({words, bytes}, payload.size(), only);
 }
 
 Frame FrameDecoder::decode_without_changes(std::string_view payload) {

@@ -22,6 +22,9 @@ struct Frame {
     std::vector<Mark> marks;
     Position position;  // Where the source resumes after this entry. Only in an entry's last frame.
     std::size_t bytes = 0;
+    std::string audience;  // The one sink that its changes and marks are for; empty for every consumer.
+
+    [[nodiscard]] bool is_for(std::string_view sink) const { return audience.empty() || audience == sink; }
 };
 
 class FrameBuilder {
@@ -32,6 +35,9 @@ public:
     // Starts a change of about `bytes`. The caller then gives each column of the result one cell.
     BatchBuilder& add(const SchemaPtr& schema, Op op, std::size_t bytes);
     void add(const Mark& mark);
+    // Of this frame and later ones.
+    void set_audience(std::string audience) { audience_ = std::move(audience); }
+    [[nodiscard]] const std::string& audience() const { return audience_; }
 
     // True if this frame must be finished before another change is added.
     [[nodiscard]] bool full() const { return bytes_ >= frame_target_bytes || mark_count_ > 0; }
@@ -47,6 +53,7 @@ public:
 private:
     Buffer encode(const Position& position);
 
+    std::string audience_;
     Transaction current_;
     bool current_is_listed_ = false;
     std::uint32_t transaction_count_ = 0;
@@ -65,6 +72,8 @@ class FrameDecoder {
 public:
     // `bytes` must be aligned to 8. Batches point into it and keep it. With `only`, other tables' are left out.
     Frame decode(const std::shared_ptr<const char[]>& bytes, std::size_t size, std::optional<TableId> only = {});
+    // The same, from a copy of `payload`.
+    Frame decode_copy(std::string_view payload, std::optional<TableId> only = {});
     // Marks and position only.
     static Frame decode_without_changes(std::string_view payload);
 

@@ -11,8 +11,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int status_format = 1;
-constexpr std::array<std::string_view, 6> activity_names{"starting", "copying", "streaming",
-                                                         "retrying", "stopped", "failed"};
+constexpr std::array<std::string_view, 8> activity_names{"starting", "copying", "streaming", "retrying",
+                                                         "stopped",  "failed",  "paused",    "detached"};
 
 Json common_fields(const std::string& name, const std::string& label, const Progress& progress) {
     Json fields{{"name", name},

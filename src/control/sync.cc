@@ -7,6 +7,7 @@
 
 #include "base/report.h"
 #include "control/lag_meter.h"
+#include "pipeline/capture_desk.h"
 
 namespace tailrace {
 namespace {
@@ -82,12 +83,12 @@ public:
             }
         });
         const RetryPolicy retry{request.once ? std::optional{once_gives_up_after} : std::nullopt};
-        pipeline_ = {source_.get(), log_.get(), {name_, request.once, request.copy_workers, retry}, &progress_};
+        pipeline_ = {source_.get(), log_.get(), {name_, request.once, request.copy_workers, retry, &desk_}, &progress_};
         for (std::size_t i = 0; i < preflight.sinks.size(); ++i) {
             catalog_.put(preflight.sinks[i]);
             SinkRun& run = add_sink(preflight.sinks[i], saved, Activity::starting);
             run.sink = request.targets[i].make_sink(request.sink_options);
-            pipeline_.sinks.push_back({run.sink.get(), {run.record.name, feed, retry}, &run.progress});
+            pipeline_.sinks.push_back({run.sink.get(), {run.record.name, feed, retry, &desk_}, &run.progress});
         }
         for (const SinkRecord& absent : preflight.absent_sinks) add_sink(absent, saved, Activity::stopped);
     }
@@ -188,6 +189,7 @@ private:
     const std::unique_ptr<Source> source_;
     SharedProgress progress_;
     std::list<SinkRun> sinks_;
+    CaptureDesk desk_;
     Pipeline pipeline_;
     std::uint64_t disk_bytes_ = 0;
     Interval housekeeping_{housekeeping_period};

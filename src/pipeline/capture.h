@@ -9,11 +9,21 @@
 
 namespace tailrace {
 
+class CaptureDesk;
+
+// What to do when the source's history no longer continues the log.
+enum class GapPolicy : std::uint8_t { stop, recopy };
+
 struct CaptureOptions {
     std::string name;
     bool once = false;  // End when everything committed before the start is in the log.
     unsigned copy_workers = 2;
     RetryPolicy retry;
+    CaptureDesk* desk = nullptr;  // None: nothing can be asked of it.
+    GapPolicy on_gap = GapPolicy::stop;
+    bool confirm_for_sinks = false;  // The source is told only what the desk has had acknowledged.
+    std::size_t chunk_rows = 8192;
+    std::uint64_t chunk_rows_per_second = 0;  // Zero: as fast as the sinks take them.
 };
 
 // The capture loop: copies and follows `source` into `log`. True if it reached the end that `once` asks for.

@@ -2,59 +2,136 @@
 
 #include <algorithm>
 
-#include "base/encoding.h"
+#include "base/error.h"
 #include "change/frame.h"
 #include "log/log.h"
 
 namespace tailrace {
 namespace {
 
-constexpr std::uint64_t state_format = 1;
+class Update {
+public:
+    Update(CaptureState& state, const std::string& audience) : state_(state), audience_(audience) {}
 
-CaptureState decode(std::string_view bytes) {
-    CaptureState state;
-    if (bytes.empty()) return state;
-    Decoder in{bytes};
-    in.expect_version(state_format, "the log's restart point");
-    state.source_identity = in.string();
-    state.position.encoded = in.string();
-    state.last_snapshot = in.number<SnapshotId>();
-    state.snapshot_open = in.choice(true);
-    for (auto left = in.count(); left > 0; --left) {
-        CapturedTable table{decode_schema(in.view()), in.string(), in.choice(true), in.choice(true)};
-        const TableId id = table.schema->id;
-        state.tables.emplace(id, std::move(table));
+    void operator()(const mark::SourceBound& bound) { state_.source_identity = bound.identity; }
+    void operator()(const mark::TableDefined& defined) { define(defined.schema, defined.note); }
+    void operator()(const mark::TableAltered& altered) { define(altered.after, altered.note); }
+    void operator()(const mark::TableRemoved& removed) { remove(removed.table); }
+    void operator()(const mark::TableDropped& dropped) { remove(dropped.table); }
+    // The copy that it now needs is for every sink, and so stands for all that were requested.
+    void operator()(const mark::TableStale& stale) {
+        state_.tables.at(stale.table).needs_copy = true;
+        forget_jobs(stale.table);
     }
-    return state;
-}
+
+    void operator()(const mark::SnapshotBegun& begun) {
+        state_.last_snapshot = begun.snapshot;
+        state_.snapshot_open = true;
+    }
+    void operator()(const mark::CopyFinished& finished) {
+        if (audience_.empty()) complete(finished.schema->id);
+        std::erase_if(state_.jobs, [&](const CopyJob& job) {
+            return job.table == finished.schema->id && (audience_.empty() || job.audience == audience_);
+        });
+    }
+    void operator()(const mark::CopySkipped& skipped) {
+        complete(skipped.schema->id);
+        state_.snapshot_open = true;
+    }
+    void operator()(const mark::SnapshotEnded& ended) {
+        state_.snapshot_open = false;
+        if (ended.abandoned) return;
+        state_.first_copy_done = true;
+        state_.settled_at = state_.offset;
+    }
+
+    void operator()(const mark::CopyRequested& requested) {
+        state_.last_copy = requested.copy;
+        state_.jobs.push_back({.id = requested.copy,
+                               .table = requested.table,
+                               .audience = requested.audience,
+                               .condition = requested.condition,
+                               .all_rows = requested.condition.empty() && requested.keys.empty(),
+                               .optional = requested.optional,
+                               .scanned = !requested.keys.empty(),
+                               .revisit = requested.keys});
+        if (!state_.jobs.back().is_mandatory_and_whole()) return;
+        state_.snapshot_open = true;
+        state_.tables.at(requested.table).copy_requested_at[requested.audience] = state_.offset;
+    }
+    void operator()(const mark::ChunksBegun& begun) {
+        job(begun.copy).begun = true;
+        if (audience_.empty()) state_.tables.at(begun.schema->id).in_log = true;
+    }
+    void operator()(const mark::ChunkAdded& added) {
+        CopyJob& its = job(added.copy);
+        check(added.revisited <= its.revisit.size(), "a chunk revisited more keys than were wanted");
+        its.last_key = added.last_key;
+        its.scanned = added.scanned;
+        its.rows += added.rows;
+        its.revisit.erase(its.revisit.begin(), its.revisit.begin() + static_cast<std::ptrdiff_t>(added.revisited));
+    }
+    void operator()(const mark::RevisitWanted& wanted) {
+        const CopyJob* under_way = state_.job_under_way(wanted.table);
+        check(under_way != nullptr, "a key was wanted of a table that is not being copied");
+        job(under_way->id).revisit.push_back(wanted.key);
+    }
+    void operator()(const mark::ChunksEnded& ended) {
+        if (!ended.abandoned && audience_.empty() && job(ended.copy).all_rows) complete(ended.schema->id);
+        std::erase_if(state_.jobs, [&](const CopyJob& each) { return each.id == ended.copy; });
+    }
+    void operator()(const mark::CopiesPaused& paused) { state_.copies_paused = paused.paused; }
+
+    void operator()(const mark::SinkAwaited& awaited) { state_.awaited.push_back(awaited); }
+    void operator()(const mark::SinkJoined& joined) {
+        Join& join = state_.joins[joined.sink] = {state_.offset};
+        const auto awaited = std::ranges::find(state_.awaited, joined.sink, &mark::SinkAwaited::sink);
+        if (awaited != state_.awaited.end()) {
+            if (joined.was_awaited) join.awaited_at = awaited->position;
+            state_.awaited.erase(awaited);
+        }
+        std::erase_if(state_.jobs, [&](const CopyJob& each) { return each.audience == joined.sink; });
+    }
+
+    void operator()(const mark::CopyBegun& /*begun*/) {}
+    void operator()(const mark::Message& /*message*/) {}
+    void operator()(const mark::Details& /*details*/) {}
+
+private:
+    void define(const SchemaPtr& schema, const std::string& note) {
+        CapturedTable& table = state_.tables[schema->id];
+        table.schema = schema;
+        table.note = note;
+    }
+
+    void remove(TableId table) {
+        state_.tables.erase(table);
+        forget_jobs(table);
+    }
+
+    void forget_jobs(TableId table) {
+        std::erase_if(state_.jobs, [&](const CopyJob& each) { return each.table == table; });
+    }
+
+    void complete(TableId id) {
+        CapturedTable& table = state_.tables.at(id);
+        table.in_log = true;
+        table.needs_copy = false;
+    }
+
+    CopyJob& job(CopyId copy) {
+        const auto found = std::ranges::find(state_.jobs, copy, &CopyJob::id);
+        check(found != state_.jobs.end(), "a mark is of a copy that was never requested");
+        return *found;
+    }
+
+    CaptureState& state_;
+    const std::string& audience_;
+};
 
 }  // namespace
 
-void CaptureState::apply(const Mark& mark) {
-    std::visit(Overloaded{
-                   [&](const mark::SourceBound& bound) { source_identity = bound.identity; },
-                   [&](const mark::TableDefined& defined) {
-                       CapturedTable& table = tables[defined.schema->id];
-                       table.schema = defined.schema;
-                       table.note = defined.note;
-                   },
-                   [&](const mark::TableStale& stale) { tables.at(stale.table).needs_copy = true; },
-                   [&](const mark::TableRemoved& removed) { tables.erase(removed.table); },
-                   [&](const mark::SnapshotBegun& begun) {
-                       last_snapshot = begun.snapshot;
-                       snapshot_open = true;
-                   },
-                   [](const mark::CopyBegun&) {},
-                   [&](const mark::CopyFinished& finished) {
-                       CapturedTable& table = tables.at(finished.schema->id);
-                       table.in_log = true;
-                       table.needs_copy = false;
-                   },
-                   [&](const mark::SnapshotEnded&) { snapshot_open = false; },
-                   [](const mark::Message&) {},
-               },
-               mark);
-}
+void CaptureState::apply(const Mark& mark, const std::string& audience) { std::visit(Update{*this, audience}, mark); }
 
 const CapturedTable* CaptureState::find(TableId table) const {
     const auto found = tables.find(table);
@@ -73,34 +150,25 @@ bool CaptureState::any_in_log() const {
     return std::ranges::any_of(tables, [](const auto& entry) { return entry.second.in_log; });
 }
 
-std::string CaptureState::encode() const {
-    Buffer bytes;
-    Encoder out{bytes};
-    out.number(state_format);
-    out.string(source_identity);
-    out.string(position.encoded);
-    out.number(last_snapshot);
-    out.number(snapshot_open);
-    out.number(tables.size());
-    for (const auto& [id, table] : tables) {
-        out.string(encode_schema(*table.schema));
-        out.string(table.note);
-        out.number(table.in_log);
-        out.number(table.needs_copy);
-    }
-    return std::string(bytes.view());
+const CopyJob* CaptureState::find(CopyId copy) const {
+    const auto found = std::ranges::find(jobs, copy, &CopyJob::id);
+    return found != jobs.end() ? &*found : nullptr;
 }
 
-CaptureState CaptureState::at(const RestartPoint& restart) { return decode(restart.state); }
+const CopyJob* CaptureState::job_under_way(TableId table) const {
+    const auto found = std::ranges::find_if(jobs, [&](const CopyJob& job) { return job.begun && job.table == table; });
+    return found != jobs.end() ? &*found : nullptr;
+}
 
 CaptureState CaptureState::read(const Log& log) {
-    const RestartPoint restart = log.last_restart_point();
-    CaptureState state = decode(restart.state);
-    const auto reader = log.read_from(restart.offset);
+    CaptureState state = at(log.last_restart_point());
+    const auto reader = log.read_from(state.offset);
     while (const auto stored = reader->next()) {
         Frame frame = FrameDecoder::decode_without_changes(stored->payload());
-        for (const Mark& mark : frame.marks) state.apply(mark);
-        if (stored->ends_entry) state.position = std::move(frame.position);
+        for (const Mark& mark : frame.marks) state.apply(mark, frame.audience);
+        if (!stored->ends_entry) continue;
+        state.position = std::move(frame.position);
+        state.offset = next(stored->offset);
     }
     return state;
 }

@@ -17,6 +17,30 @@ struct CapturedTable {
     std::string note;
     bool in_log = false;     // A copy has finished, so its streamed changes are kept from then on.
     bool needs_copy = true;  // It has had none, or has gone stale since.
+    std::map<std::string, Offset> copy_requested_at;  // The last copy of all rows that must follow, by audience.
+};
+
+// A requested copy of one table.
+struct CopyJob {
+    CopyId id{};
+    TableId table{};
+    std::string audience;
+    std::string condition;
+    bool all_rows = true;
+    bool optional = false;
+    bool begun = false;
+    bool scanned = false;  // Only `revisit` is left.
+    KeyText last_key;
+    std::uint64_t rows = 0;
+    std::vector<KeyText> revisit;
+
+    [[nodiscard]] bool is_mandatory_and_whole() const { return all_rows && !optional; }
+};
+
+// Where a sink last joined the log.
+struct Join {
+    Offset offset{};
+    Position awaited_at;  // If it came over from a lost log with its rows.
 };
 
 // All that capture must remember: the sum of a log's marks and its last position. It is stored nowhere but in the log,
@@ -27,12 +51,23 @@ struct CaptureState {
     std::map<TableId, CapturedTable> tables;
     SnapshotId last_snapshot{};
     bool snapshot_open = false;
+    bool first_copy_done = false;
+    Offset settled_at{};  // Where it was last said that no table waits for a copy.
+    CopyId last_copy{};
+    std::vector<CopyJob> jobs;  // In the order of their requests. Each table has at most one that has begun.
+    bool copies_paused = false;
+    std::vector<mark::SinkAwaited> awaited;  // In the order of their positions.
+    std::map<std::string, Join> joins;
+    Offset offset{};  // Of the entry that the next mark is in.
 
-    void apply(const Mark& mark);
+    // `audience` is that of the mark's frame.
+    void apply(const Mark& mark, const std::string& audience = {});
 
     [[nodiscard]] const CapturedTable* find(TableId table) const;
     [[nodiscard]] std::vector<TableId> awaiting_copy() const;
     [[nodiscard]] bool any_in_log() const;
+    [[nodiscard]] const CopyJob* find(CopyId copy) const;
+    [[nodiscard]] const CopyJob* job_under_way(TableId table) const;
 
     [[nodiscard]] std::string encode() const;
     static CaptureState at(const RestartPoint& restart);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "change/piece.h"
+#include "pipeline/lineage.h"
 #include "pipeline/problem.h"
 
 // A sink knows its target and nothing else: reading the log, batching and retries belong to the delivery loop. Any call
@@ -19,17 +21,39 @@ namespace tailrace {
 struct Feed {
     LogId log;  // Empty in a check before the first run.
     std::string source_identity;
+    Lineage lineage;  // As the source's survey found it.
 };
 
 // What a target has committed.
 struct SinkState {
     struct Table {
         TableName name;
-        bool copied = false;  // It takes streamed changes. Otherwise it takes only the rows of its copy.
+        bool copied = false;            // It takes streamed changes. Otherwise it takes only the rows of its copy.
+        bool in_chunks = false;         // Between begin_chunks() and end_chunks(): it takes both, copied or not.
+        std::optional<Offset> held_at;  // It is paused, and lacks the entries from this one on.
+        SchemaPtr schema;               // As last given. Null if the target has no record of that.
+        std::string note;               // As last given to remember().
     };
 
     std::optional<Checkpoint> checkpoint;
     std::map<TableId, Table> tables;
+    bool has_predecessor =
+        false;  // Another log of the same source has left rows here, and take_over() would claim them.
+};
+
+struct SinkHealth {
+    std::uint64_t parked_changes = 0;
+    Problems warnings;
+};
+
+// A change that the target refused, or that waits behind one that it did.
+struct Reject {
+    std::string table;
+    std::string key;
+    std::string op;
+    std::string reason;
+    std::string row;  // A JSON object of the columns' texts, without the absent ones.
+    std::string parked_at;
 };
 
 // A connection to the target. Driven by one thread: begin, any of the calls below it, commit, and again.
@@ -56,6 +80,35 @@ public:
     // Atomic with all since begin(), and only if the stored checkpoint is still the one last read or written here.
     // Unless `durable`, a crash of the target may take back the last commits, each whole and with its checkpoint.
     virtual void commit(const Checkpoint& checkpoint, bool durable) = 0;
+
+    // The calls below are optional. By default a sink refuses those that it could not do without, and ignores the rest.
+
+    // See mark::TableAltered. A table that is neither copied nor in chunks may be left as it is: its next copy begins
+    // with the schema that it must have.
+    virtual void alter(const SchemaPtr& before, const SchemaPtr& after);
+    // The source has dropped the table. By default, release().
+    virtual void drop(TableId table) { release(table); }
+    // See mark::CopySkipped. Makes the table if need be, or claims it with its rows. It then counts as copied.
+    virtual void adopt(const SchemaPtr& schema);
+    // See mark::ChunksBegun. As begin_copy(), but the rows stay where they can, and so does whether it is copied. It
+    // may be called again without an end, and invalidate() and begin_copy() end it too.
+    virtual void begin_chunks(const SchemaPtr& schema, bool all_rows);
+    // After all rows, unless abandoned: removes the leftovers, and the table is copied.
+    virtual void end_chunks(const SchemaPtr& schema, bool abandoned);
+    // Sets Table::held_at.
+    virtual void hold(TableId table, std::optional<Offset> at);
+    // Sets Table::note.
+    virtual void remember(TableId /*table*/, const std::string& /*note*/) {}
+    // Makes the tables of the source's earlier log this one's, as they are, and returns all that this one then has.
+    virtual std::map<TableId, SinkState::Table> take_over();
+    // Follows finish_snapshot(), with all that the log's tables have. Some of it may exist already.
+    virtual void add_details(const std::vector<TableDetail>& /*details*/) {}
+    // Applies the parked changes again, in order. Those that still fail stay, with the later ones of their keys.
+    virtual void retry_parked() {}
+    // True if the transaction should end with the entry that is being delivered.
+    [[nodiscard]] virtual bool wants_commit() const { return false; }
+    // As of the last commit. Asked after each, so it must be cheap.
+    [[nodiscard]] virtual SinkHealth health() const { return {}; }
 };
 
 class Sink {
@@ -67,6 +120,13 @@ public:
     virtual std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) = 0;
     // Removes the checkpoint, and leaves the tables.
     virtual void remove(const Feed& feed) = 0;
+
+    // What another log of the same source has left, if one has. Changes nothing.
+    virtual std::optional<SinkState> predecessor(const Feed& /*feed*/, const std::stop_token& /*stop*/) {
+        return std::nullopt;
+    }
+    // Hands over each parked change, oldest first.
+    virtual void list_rejects(const Feed& /*feed*/, const std::function<void(const Reject&)>& /*receive*/) {}
 };
 
 }  // namespace tailrace

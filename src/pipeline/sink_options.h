@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace tailrace {
 
@@ -8,10 +9,24 @@ namespace tailrace {
 enum class SchemaPolicy : std::uint8_t {
     keys,  // Columns, the types that they need, and the key.
     none,
+    full,  // Also indexes, constraints, defaults and sequences.
 };
+
+enum class SchemaChangePolicy : std::uint8_t {
+    evolve,  // The target's table follows.
+    ignore,  // It stays as it is, and gets the columns that it has.
+    stop,    // The sink waits until the user has made the change there.
+};
+
+// What becomes of a change that the target refuses.
+enum class ErrorPolicy : std::uint8_t { stop, park };
 
 struct SinkOptions {
     SchemaPolicy schema = SchemaPolicy::keys;
+    std::string state_schema = "tailrace";  // Where its checkpoint lives.
+    SchemaChangePolicy on_schema_change = SchemaChangePolicy::evolve;
+    ErrorPolicy on_error = ErrorPolicy::stop;
+    bool allow_drops = false;  // A column or table that the source drops is dropped at the target too.
 };
 
 }  // namespace tailrace

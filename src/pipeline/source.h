@@ -10,6 +10,7 @@
 #include "base/time.h"
 #include "change/batch_builder.h"
 #include "pipeline/capture_state.h"
+#include "pipeline/lineage.h"
 #include "pipeline/problem.h"
 
 // A source knows its database and nothing else: threads, retries, the log and progress belong to the capture loop.
@@ -17,6 +18,7 @@
 // throws Stopped soon after its stop token fires.
 namespace tailrace {
 
+class ChunkReader;
 class Recorder;
 
 // Turns the source's history into changes, from the recorder's position on.
@@ -82,7 +84,9 @@ public:
 struct SourceHealth {
     std::optional<std::uint64_t> held_bytes;  // History that the source keeps for our sake.
     Problems warnings;
-    std::optional<Error> held_up;  // Why a table could not be admitted this time.
+    std::optional<Error> held_up;             // Why a table could not be admitted this time.
+    std::optional<std::uint64_t> room_bytes;  // How much more history it will keep, if it has a limit.
+    bool stream_is_outdated = false;          // It must be opened again before it shows the tables as they are now.
 };
 
 // A connection to the source that records into one Recorder. Driven by one thread.
@@ -98,11 +102,27 @@ public:
     virtual std::unique_ptr<Snapshot> take_snapshot(Clock::duration patience) = 0;
     // Records the changes of the tables that are in the log. An empty `until` is never reached.
     virtual std::unique_ptr<ChangeStream> open_stream(const Position& until) = 0;
+
+    // For the length of a whole copy: a stream from `from` that records nothing, but keeps what it reads on disk for
+    // the next open_stream(), and confirms that by itself. It is opened on this thread and driven by another. May be
+    // null.
+    virtual std::unique_ptr<ChangeStream> open_spool(const Position& /*from*/) { return nullptr; }
+    // Only with SourceTraits::chunks. It connects when it is first used, which is on other threads.
+    virtual std::unique_ptr<ChunkReader> open_chunk_reader(const std::stop_token& stop);
+    // Throws a usage Error unless the rows of the table can be filtered by `condition`.
+    virtual void check_condition(TableId /*table*/, const std::string& /*condition*/) {}
+    // True if the table has changed in a way that is not recorded yet, because the stream has not got there.
+    [[nodiscard]] virtual bool is_changing(TableId /*table*/) const { return false; }
+    // True if the table cannot be followed for now. watch_catalog() says why.
+    [[nodiscard]] virtual bool is_suspended(TableId /*table*/) const { return false; }
+    // Of the tables in the log.
+    virtual std::vector<TableDetail> read_details() { return {}; }
 };
 
 struct SourceTraits {
     bool transactions = false;     // The stream groups changes into the source's own commits.
     bool exact_positions = false;  // A snapshot stands at a known place in the stream.
+    bool chunks = false;           // It has a ChunkReader, and can compare positions.
 };
 
 struct Survey {
@@ -110,6 +130,7 @@ struct Survey {
     std::string identity;  // As in mark::SourceBound; empty if the source was not reached.
     std::string instance;  // Equal only for the very same running database, not for a clone of it.
     std::vector<SchemaPtr> tables;
+    Lineage lineage;
 };
 
 class Source {
@@ -127,6 +148,14 @@ public:
     [[nodiscard]] virtual std::string footprint() const = 0;
     // Removes what capture made at the source. `state` is missing if the log is damaged. What stays is returned.
     virtual Problems remove(const std::string& identity, const std::optional<CaptureState>& state) = 0;
+
+    // Only with SourceTraits::chunks.
+    [[nodiscard]] virtual bool is_before(const Position& earlier, const Position& later) const;
+    // After an Error with error_code::history_gap: lets go of the old history, so that open() starts a new one once the
+    // log has no position.
+    virtual void discard_history(const std::stop_token& stop);
+    // As held_bytes(), with the room that is left and any warnings.
+    virtual SourceHealth health() { return {.held_bytes = held_bytes()}; }
 };
 
 }  // namespace tailrace

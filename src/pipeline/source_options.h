@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
 
 #include "pipeline/table_filter.h"
@@ -14,6 +16,13 @@ struct SourceOptions {
     std::string name;
     TableFilter tables;
     KeylessPolicy keyless = KeylessPolicy::refuse;
+    std::string slot;         // Empty: named after the source.
+    std::string publication;  // Likewise.
+    bool manage_publication = true;
+    // The tables of the first start get no copy, and a slot that was named and exists already is taken over.
+    bool skip_first_copy = false;
+    std::optional<TablePattern> signal_table;  // Without a wildcard.
+    std::filesystem::path spool;               // A folder for the stream to wait in during a whole copy. Empty: none.
 };
 
 }  // namespace tailrace

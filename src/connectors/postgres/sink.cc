@@ -167,7 +167,7 @@ Problems check_claimed(Connection& connection, const Claim& claim, const TableSc
 
 class PostgresSink final : public Sink {
 public:
-    PostgresSink(Address address, SinkOptions options) : address_(std::move(address)), options_(options) {}
+    PostgresSink(Address address, SinkOptions options) : address_(std::move(address)), options_(std::move(options)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& source_instance,
                     const std::stop_token& stop) override {

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "connectors/postgres/details.h"
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/lineage.h"
+#include "connectors/postgres/source_chunks.h"
 #include "connectors/postgres/source_slot.h"
 #include "connectors/postgres/source_snapshot.h"
 #include "connectors/postgres/source_stream.h"
@@ -83,6 +86,21 @@ public:
         return stream;
     }
 
+    std::unique_ptr<ChunkReader> open_chunk_reader(const std::stop_token& stop) override {
+        return postgres::open_chunk_reader(address_, options_, stop);
+    }
+    void check_condition(TableId table, const std::string& condition) override {
+        postgres::check_condition(address_, tables_.table(table).root().name, condition, stop_);
+    }
+    [[nodiscard]] bool is_changing(TableId table) const override { return tables_.is_changing(table); }
+    [[nodiscard]] bool is_suspended(TableId table) const override { return tables_.is_suspended(table); }
+
+    std::vector<TableDetail> read_details() override {
+        std::vector<TableId> tables;
+        for (const auto& [id, table] : recorder_.state().tables) tables.push_back(id);
+        return postgres::read_details(control_, tables);
+    }
+
 private:
     std::optional<Slot> checked_slot() {
         server_.flushed = parse_lsn(control_.query("SELECT pg_current_wal_flush_lsn()").first().text());
@@ -108,7 +126,12 @@ public:
     PostgresSource(Address address, SourceOptions options)
         : address_(std::move(address)), options_(std::move(options)), slot_(slot_name(options_.name)) {}
 
-    [[nodiscard]] SourceTraits traits() const override { return {.transactions = true, .exact_positions = true}; }
+    [[nodiscard]] SourceTraits traits() const override {
+        return {.transactions = true, .exact_positions = true, .chunks = true};
+    }
+    [[nodiscard]] bool is_before(const Position& earlier, const Position& later) const override {
+        return WalPosition::decode(earlier).lsn < WalPosition::decode(later).lsn;
+    }
 
     Survey survey(const CaptureState& state, bool capturing, const std::stop_token& stop) override {
         Survey found;
@@ -170,7 +193,7 @@ private:
         const bool copying = !state.any_in_log() || !state.awaiting_copy().empty();
         found.problems = check_settings(control, (slot ? 0 : 1) + (copying ? 1 : 0));
         const auto wanted = [&](const ListedRelation& listed) { return is_of_interest(listed, state, options_); };
-        const Catalog catalog = read_catalog(control, slot_, wanted);
+        const Catalog catalog = read_catalog(control, options_, wanted);
         try {
             const Server server = identify_server(address_, options_, stop);
             found.identity = server.identity;
@@ -190,6 +213,7 @@ private:
             found.problems.append_range(*some);
         if (auto warning = check_synchronous_standbys(control)) found.problems.push_back(*std::move(warning));
         found.tables = std::move(tables.tables);
+        found.lineage = read_lineage(control, found.tables);
     }
 
     // The server may take a moment to notice that a process which just ended is gone.

@@ -194,6 +194,17 @@ std::string publication_options(int version, bool inserts_only) {
                        version >= 18 ? ", publish_generated_columns = stored" : "");
 }
 
+std::string SourceTable::row_filter() const { return {}; }
+
+std::string publication_name(const SourceOptions& options) {
+    return options.publication.empty() ? "tailrace_" + options.name : options.publication;
+}
+
+Catalog read_catalog(Connection& connection, const SourceOptions& options,
+                     const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only) {
+    return read_catalog(connection, publication_name(options), wanted, only);
+}
+
 std::string inserts_publication(const std::string& publication) { return publication + "_inserts"; }
 
 Catalog read_catalog(Connection& connection, const std::string& publication,

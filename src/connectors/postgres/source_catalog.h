@@ -9,6 +9,7 @@
 
 #include "connectors/postgres/sql.h"
 #include "connectors/postgres/types.h"
+#include "pipeline/source_options.h"
 
 // What the source's catalog says at one moment. A "version" is the xmin of a catalog row: it changes whenever the row
 // is written, even with the same contents.
@@ -45,6 +46,7 @@ struct Relation {
     bool owned = false;
     bool readable = false;
     bool row_security = false;
+    std::string row_filter;  // That a user's publication applies to a leaf's rows.
 
     [[nodiscard]] bool holds_rows() const { return kind != 'p'; }
     [[nodiscard]] const Attribute* find(std::string_view attribute) const;
@@ -57,6 +59,8 @@ struct SourceTable {
     [[nodiscard]] const Relation& root() const { return relations.front(); }
     [[nodiscard]] TableId id() const { return TableId{root().oid}; }
     [[nodiscard]] std::vector<const Relation*> leaves() const;
+    // True of the rows that the stream shows, when they are read through the root. Empty if it shows all.
+    [[nodiscard]] std::string row_filter() const;
 };
 
 struct ListedRelation {
@@ -110,10 +114,14 @@ struct Catalog {
 
 // The WITH clause that one of our two publications must have.
 std::string publication_options(int version, bool inserts_only);
+std::string publication_name(const SourceOptions& options);
 std::string inserts_publication(const std::string& publication);
 
 // Lists the database's relations, and reads those that `wanted` picks. With `only`, it looks at that one table.
 Catalog read_catalog(Connection& connection, const std::string& publication,
+                     const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only = {});
+// The same, for the publication that `options` name. Columns that a user's publication leaves out are not there.
+Catalog read_catalog(Connection& connection, const SourceOptions& options,
                      const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only = {});
 
 }  // namespace tailrace::postgres

@@ -12,6 +12,8 @@ class RowDecoder {
 public:
     RowDecoder(SourceTables& tables, Recorder& recorder) : tables_(tables), recorder_(recorder) {}
 
+    // Call as each transaction begins.
+    void begin(const CommitId& transaction) { transaction_ = transaction; }
     void describe(RelationMessage message, std::uint32_t xid);
     // False for a relation that is not in the log, whose changes are dropped.
     bool is_captured(Oid relation) { return binding(relation).schema != nullptr; }
@@ -39,6 +41,7 @@ private:
 
     SourceTables& tables_;
     Recorder& recorder_;
+    CommitId transaction_;
     std::unordered_map<Oid, Binding> bindings_;
 };
 

@@ -191,8 +191,8 @@ private:
         const Size size = sizes_[leaf.oid];
         const std::uint64_t count = control_.version() >= 14 ? (size.pages / pages_per_part) + 1 : 1;
         for (std::uint64_t i = 0; i < count; ++i) {
-            std::string condition;
-            if (i > 0) condition = fmt::format("ctid >= '({},0)'", size.pages * i / count);
+            std::string condition = leaf.row_filter.empty() ? "" : "(" + leaf.row_filter + ")";
+            if (i > 0) append_item(condition, fmt::format("ctid >= '({},0)'", size.pages * i / count), " AND ");
             if (i + 1 < count)
                 append_item(condition, fmt::format("ctid < '({},0)'", size.pages * (i + 1) / count), " AND ");
             add_part(parts, schema,

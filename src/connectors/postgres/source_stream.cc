@@ -31,13 +31,10 @@ constexpr auto ping_after = 5s;
 constexpr auto loopback_nap = 30ms;
 constexpr auto caught_up_after = 5ms;
 
-std::string start_command(const StreamOptions& options, const CaptureState& state, Lsn from) {
+std::string start_command(const StreamOptions& options, const SourceTables& tables, Lsn from) {
     const std::string slot = slot_name(options.source_name);
-    // A publication must be older than every change that is decoded with it, which holds once one of its tables is
-    // copied.
-    const bool with_inserts = std::ranges::any_of(
-        state.tables, [](const auto& table) { return table.second.in_log && table.second.schema->inserts_only; });
-    const std::string publications = quote(slot) + (with_inserts ? "," + quote(inserts_publication(slot)) : "");
+    std::string publications;
+    for (const std::string& name : tables.streamed_publications()) append_item(publications, quote(name), ",");
     return fmt::format("START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names {}{})", quote(slot),
                        to_text(from), literal(publications), options.server_version >= 14 ? ", messages 'true'" : "");
 }
@@ -52,10 +49,8 @@ public:
           position_(WalPosition::decode(recorder.state().position)),
           replaying_(options_.slot_confirmed < position_.lsn && position_.last_commit.lsn < position_.lsn),
           last_commit_due_(position_.last_commit.xid != 0 && options_.slot_confirmed <= position_.last_commit.lsn),
-          link_(
-              address, stop,
-              start_command(options_, recorder.state(), std::max(options_.slot_confirmed, position_.last_commit.lsn))) {
-    }
+          link_(address, stop,
+                start_command(options_, tables, std::max(options_.slot_confirmed, position_.last_commit.lsn))) {}
 
     Outcome read() override {
         for (int left = messages_per_read; left > 0 && !reached(); --left) {
@@ -173,6 +168,7 @@ private:
         pass_before(transaction.lsn);
         if (reached()) return;
         transaction_ = transaction;
+        rows_.begin(transaction);
         in_transaction_ = true;
         has_changes_ = false;
         if (replaying_) return;

@@ -24,7 +24,7 @@ Catalog SourceTables::read(std::optional<TableId> only) {
     const auto wanted = [&](const ListedRelation& listed) {
         return is_of_interest(listed, recorder_.state(), options_);
     };
-    return read_catalog(connection_, slot_name(options_.name), wanted, only);
+    return read_catalog(connection_, options_, wanted, only);
 }
 
 void SourceTables::adopt(Catalog catalog) {
@@ -96,6 +96,17 @@ std::optional<Error> SourceTables::run(const std::vector<std::string>& statement
         }
     }
     return std::nullopt;
+}
+
+// A publication must be older than every change that is decoded with it, which holds once one of its tables is copied,
+// or from the snapshot that copies it.
+std::vector<std::string> SourceTables::streamed_publications(bool with_waiting_tables) const {
+    std::vector<std::string> names{publication_name(options_)};
+    const bool with_inserts = std::ranges::any_of(recorder_.state().tables, [&](const auto& table) {
+        return (table.second.in_log || with_waiting_tables) && table.second.schema->inserts_only;
+    });
+    if (with_inserts && options_.manage_publication) names.push_back(inserts_publication(names[0]));
+    return names;
 }
 
 void SourceTables::follow_all() {

@@ -24,6 +24,12 @@ public:
     // after any DDL on it, so this makes sure that the catalog was read after transaction `xid`.
     std::optional<TableId> identify(const RelationMessage& message, std::uint32_t xid);
 
+    // See SourceSession.
+    [[nodiscard]] bool is_changing(TableId /*id*/) const { return false; }
+    [[nodiscard]] bool is_suspended(TableId /*id*/) const { return false; }
+    // The names of those that a stream from the log's position must read.
+    [[nodiscard]] std::vector<std::string> streamed_publications(bool with_waiting_tables = false) const;
+
     // As last read.
     [[nodiscard]] const SourceTable& table(TableId id) const { return catalog_.tables.at(id); }
     [[nodiscard]] const TypeCatalog& types() const { return catalog_.types; }

@@ -11,8 +11,10 @@ namespace tailrace::postgres {
 
 using Oid = unsigned int;
 
-// Where a sink keeps its checkpoints. Never captured.
+// Where a sink keeps its checkpoints, unless it is given another schema. Never captured.
 inline constexpr std::string_view bookkeeping_schema = "tailrace";
+// Nor is a table in any schema whose comment starts with this.
+inline constexpr std::string_view bookkeeping_comment = "tailrace bookkeeping: ";
 
 inline std::string doubled(std::string_view text, char quote) {
     std::string quoted(1, quote);

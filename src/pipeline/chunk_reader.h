@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "change/frame.h"
+#include "pipeline/capture_state.h"
+
+namespace tailrace {
+
+// The next rows in the source's own key order, or the rows of given keys.
+struct ChunkRequest {
+    CapturedTable table;
+    std::string condition;
+    KeyText after;              // Empty at the table's start.
+    std::vector<KeyText> keys;  // If there are any, there is no scan and no condition.
+    std::size_t most_rows = 0;
+    std::size_t most_bytes = 0;  // Exceeded only by the last row.
+};
+
+struct ChunkRead {
+    bool table_changed = false;  // It is no longer as the request has it, and nothing else here holds.
+    Position position;           // Past every commit that the read could see.
+    // May be false of a transaction that the read did see, but never true of one that it did not.
+    std::function<bool(const Transaction&)> sees;
+    KeyText last_key;
+    bool scanned = false;
+    std::size_t keys_read = 0;        // From the front of the request's.
+    std::uint64_t expected_rows = 0;  // In the whole table; an estimate.
+};
+
+// Reads a table with a strict key, a short transaction at a time. Driven by one thread at a time.
+class ChunkReader {
+public:
+    virtual ~ChunkReader() = default;
+    // Returns once the reads that follow will see each change to the table that has been streamed so far. With
+    // `all_running`, also each change of the transactions that are running, which a table that is new to the stream
+    // needs.
+    virtual void wait_out_transactions(TableId table, bool all_running) = 0;
+    // Adds a `read` for each row, and a delete for each key that was asked for and has none.
+    virtual ChunkRead read(const ChunkRequest& request, FrameBuilder& rows) = 0;
+};
+
+}  // namespace tailrace

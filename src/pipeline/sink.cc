@@ -1,0 +1,31 @@
+#include "pipeline/sink.h"
+
+#include <algorithm>
+
+namespace tailrace {
+namespace {
+
+[[noreturn]] void cannot(const std::string& what) {
+    throw Error{ErrorKind::needs_person, "this kind of sink cannot " + what, "Drop the sink, and add it again."};
+}
+
+}  // namespace
+
+void SinkSession::alter(const SchemaPtr& before, const SchemaPtr& after) {
+    const bool only_adds = before->name == after->name && before->key == after->key &&
+                           std::ranges::mismatch(before->columns, after->columns).in1 == before->columns.end();
+    if (!only_adds) cannot("follow the change to table " + before->name.display());
+    add_columns(after, after->columns.size() - before->columns.size());
+}
+
+void SinkSession::adopt(const SchemaPtr& schema) {
+    begin_copy(schema);
+    finish_copy(schema);
+}
+
+void SinkSession::begin_chunks(const SchemaPtr& /*schema*/, bool /*all_rows*/) { cannot("take a copy in chunks"); }
+void SinkSession::end_chunks(const SchemaPtr& /*schema*/, bool /*abandoned*/) { cannot("take a copy in chunks"); }
+void SinkSession::hold(TableId /*table*/, std::optional<Offset> /*at*/) { cannot("pause one table"); }
+std::map<TableId, SinkState::Table> SinkSession::take_over() { cannot("go on from another log"); }
+
+}  // namespace tailrace
