@@ -79,11 +79,14 @@ class Pipeline:
             run = self.tailrace.run("status", "--json")
             status = json.loads(run.stdout) if run.wait() == 0 else {}
             return any(map(captured, status.get("sources", []))) and awaited <= {
-                sink["name"] for sink in status["sinks"] if sink["lag_entries"] == 0
+                sink["name"] for sink in status["sinks"] if delivered(sink)
             }
 
+        def delivered(sink: dict[str, Any]) -> bool:
+            return sink["lag_entries"] == 0 and all(table["state"] != "copying" for table in sink["tables"])
+
         def captured(source: dict[str, Any]) -> bool:
-            copied = all(table["state"] == "streaming" for table in source["tables"])
+            copied = all(table["state"] == "streaming" and not table.get("copies_queued") for table in source["tables"])
             return copied and self.source.has_reached(source["position"], mark)
 
         wait_for(arrived, lambda: f"position {mark} to be delivered; the status is {status}\n{self.last}")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-STEP = re.compile(r"(?:\[(?P<tag>[\w-]+)\] )?(?P<verb>[^:]+)(?::(?P<text>.*))?")
+STEP = re.compile(r"""(?:\[(?P<tag>[\w-]+)\] )?(?P<verb>(?:'[^']*'|"[^"]*"|[^:'"])+)(?::(?P<text>.*))?""")
 STEPWISE = "stepwise"
 
 

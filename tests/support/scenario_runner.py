@@ -1,12 +1,14 @@
 """The verbs of scenario files."""
 
+import json
 import re
 import shlex
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from tests.support.pipeline import Database, Pipeline
-from tests.support.program import Tailrace
+from tests.support.program import Run, Tailrace, missing_words
 from tests.support.scenario_file import STEPWISE, Play, Step
 from tests.support.throttle import Throttle
 from tests.support.wait import wait_for
@@ -44,6 +46,7 @@ class Runner:
         self._sides = {"source": pipeline.source, "target": pipeline.targets[0]}
         self._folder = pipeline.tailrace.folder
         self._cleanup = ExitStack()
+        self._command: Run | None = None
 
     def play(self) -> None:
         with self._cleanup:
@@ -59,6 +62,16 @@ class Runner:
         """Returns the rows of the last statement."""
         assert step.text, "this verb needs SQL"
         return [self._sides[side].session(session).run(statement) for statement in step.statements()][-1]
+
+    def _run_command(self, arguments: str) -> Run:
+        self._command = self._pipeline.tailrace.run(*shlex.split(arguments))
+        return self._command
+
+    def _statuses(self, *kinds: str) -> list[dict[str, Any]]:
+        """What `status` says of the sources or sinks. There may be no data directory yet."""
+        run = self._pipeline.tailrace.run("status", "--json")
+        status = json.loads(run.stdout or "{}")
+        return [each for kind in kinds for each in status.get(kind, [])]
 
     # The databases.
 
@@ -97,6 +110,18 @@ class Runner:
     def wait_for_copy(self, _: Step) -> None:
         self._throttle.wait_for_copy()
 
+    @verb(r"wait for copy of (\w+)")
+    def wait_for_copy_of(self, _: Step, name: str) -> None:
+        def under_way() -> bool:
+            self._pipeline.last.expect_running()
+            return any(
+                table["name"].endswith(f".{name}") and table["state"] == "copying" and table["rows"] > 0
+                for each in self._statuses("sources", "sinks")
+                for table in each["tables"]
+            )
+
+        wait_for(under_way, lambda: f"a copy of {name} to be under way:\n{self._pipeline.last}")
+
     @verb("unthrottle")
     def unthrottle(self, _: Step) -> None:
         self._throttle.lift()
@@ -126,6 +151,20 @@ class Runner:
     @verb(f"start{FLAGS}")
     def start(self, _: Step, flags: str) -> None:
         self._pipeline.start(*shlex.split(flags))
+
+    @verb("run (?!fails )(.+)")
+    def command(self, step: Step, arguments: str) -> None:
+        assert not step.text, "an argument with a colon needs quotes"
+        self._run_command(arguments).succeeds()
+
+    @verb("run fails (.+)")
+    def command_fails(self, step: Step, arguments: str) -> None:
+        run = self._run_command(arguments)
+        assert run.wait() in (1, 2), f"expected exit 1 or 2:\n{run}"
+        # A finding, such as a difference, is no error and needs no fix.
+        if run.wait() == 1 and run.messages("error", "problem"):
+            run.fails()
+        self.expect_output(step)
 
     @verb("catch up")
     def catch_up(self, _: Step) -> None:
@@ -202,3 +241,22 @@ class Runner:
     @verb("expect warning")
     def expect_warning(self, step: Step) -> None:
         self._pipeline.last.warns(*step.words())
+
+    @verb("wait for warning")
+    def wait_for_warning(self, step: Step) -> None:
+        run = self._pipeline.last
+
+        def missing() -> list[str]:
+            run.expect_running()
+            shown = [str(text) for each in self._statuses("sources", "sinks") for text in each.get("warnings", [])]
+            return missing_words("\n".join([run.messages("warning"), *shown]), step.words())
+
+        assert step.words(), "this verb needs words"
+        wait_for(lambda: not missing(), lambda: f"a warning with {missing()}:\n{run}")
+
+    @verb("expect output")
+    def expect_output(self, step: Step) -> None:
+        assert self._command, "no `run` step has been taken yet"
+        assert step.words(), "this verb needs words"
+        missing = missing_words(self._command.output, step.words())
+        assert not missing, f"the output lacks {missing}:\n{self._command}"
