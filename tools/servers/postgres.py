@@ -64,7 +64,7 @@ class PostgresServer:
             self.port = port.number
             self.data_dir = folder / "data"
             self.log_path = folder / "postgres.log"
-            self._initdb()
+            self._make_data()
             cleanup.callback(self.stop, "immediate")
             self.start()
             self._cleanup = cleanup.pop_all()
@@ -121,20 +121,21 @@ class PostgresServer:
     def connect(self, database: str = "postgres", user: str = "postgres") -> psycopg.Connection:
         return psycopg.connect(self.url(database, user), autocommit=True)
 
-    def _initdb(self) -> None:
+    def _make_data(self) -> None:
         password_file = self.data_dir.with_name("password")
         password_file.write_text(PASSWORD)
         password_file.chmod(0o644)
         options = ["--username=postgres", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
-        result = subprocess.run(
-            [self.bin_dir / "initdb", *options, f"--pwfile={password_file}", self.data_dir],
-            capture_output=True,
-            text=True,
-            check=False,
-            **_as_server_user(),
-        )
+        self._run("initdb", *options, f"--pwfile={password_file}", self.data_dir)
+        self._write_settings()
+
+    def _run(self, program: str, *arguments: str | Path) -> None:
+        command = [self.bin_dir / program, *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, check=False, **_as_server_user())
         if result.returncode != 0:
-            raise RuntimeError(f"initdb failed:\n{result.stdout}{result.stderr}")
+            raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
+
+    def _write_settings(self) -> None:
         with (self.data_dir / "postgresql.conf").open("a") as file:
             for name, value in self._settings.items():
                 escaped = value.replace("\\", "\\\\").replace("'", "''")
@@ -150,6 +151,43 @@ class PostgresServer:
 
     def _log_tail(self) -> str:
         return "\n".join(self.log_path.read_text(errors="replace").splitlines()[-20:])
+
+
+class PostgresStandby(PostgresServer):
+    """A streaming standby of `primary`, through the physical slot `slot` there, which stays when the standby goes.
+
+    It can be decoded from (16 and later), and it keeps copies of the primary's failover slots (17 and later).
+    """
+
+    def __init__(self, primary: PostgresServer, settings: dict[str, str] | None = None, slot: str = "standby") -> None:
+        following = {
+            "primary_conninfo": f"{primary.url()}?application_name={slot}",
+            "primary_slot_name": slot,
+            "hot_standby_feedback": "on",
+            "wal_receiver_status_interval": "1s",
+            "wal_retrieve_retry_interval": "200ms",
+        }
+        if primary.version >= 17:
+            following["sync_replication_slots"] = "on"
+        super().__init__(primary.version, primary._settings | following | (settings or {}))
+        self.primary = primary
+        self.slot = slot
+
+    def promote(self) -> None:
+        """Returns once it takes writes. The primary is left as it is."""
+        with self.connect() as admin:
+            # A standby's own setting names a slot that it does not have, which would hold its streams back for good.
+            if self.version >= 17:
+                admin.execute("ALTER SYSTEM RESET synchronized_standby_slots")
+                admin.execute("SELECT pg_reload_conf()")
+            if admin.execute("SELECT pg_promote(true, %s)", [_DEADLINE_SECONDS]).fetchone() != (True,):
+                raise RuntimeError(f"the standby was not promoted:\n{self._log_tail()}")
+
+    def _make_data(self) -> None:
+        options = ["--checkpoint=fast", "--no-sync", "--no-manifest", "--create-slot", f"--slot={self.slot}"]
+        self._run("pg_basebackup", *options, f"--dbname={self.primary.url()}", f"--pgdata={self.data_dir}")
+        self._write_settings()
+        (self.data_dir / "standby.signal").touch()
 
 
 def _server_user() -> pwd.struct_passwd | None:
