@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -23,6 +24,8 @@ struct SourceOptions {
     bool skip_first_copy = false;
     std::optional<TablePattern> signal_table;  // Without a wildcard.
     std::filesystem::path spool;               // A folder for the stream to wait in during a whole copy. Empty: none.
+    bool recopies_after_gap = false;           // Then a survey reports a gap in the history as a warning.
+    std::chrono::seconds stall_timeout{60};    // How long a stream may stand still for no reason.
 };
 
 }  // namespace tailrace
