@@ -11,3 +11,5 @@ endforeach()
 
 add_subdirectory(python)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
+
+include(cmake/unity.cmake)

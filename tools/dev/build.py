@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Sequence
 
-from tools.dev import duckdb_header, toolchain
+from tools.dev import duckdb_header, sources, toolchain, unity
 from tools.dev.folders import ROOT
 from tools.dev.lock import locked
 from tools.dev.process import cores, run, run_aside
@@ -21,11 +21,13 @@ def build_dir(sanitizer: str | None = None) -> Path:
     return ROOT / "build" / (sanitizer or "")
 
 
-def build(targets: Sequence[str], sanitizer: str | None = None) -> None:
+def build(targets: Sequence[str], sanitizer: str | None = None, *, in_background: bool = False) -> None:
+    """In the background it yields to all other work, and is silent unless it fails."""
     folder = build_dir(sanitizer)
     with locked(folder / ".lock", "building"):
         _configure(sanitizer)
-        run(["ninja", "-C", folder, f"-j{cores()}", "-k0", *targets], toolchain.variables())
+        command = ["ninja", "-C", str(folder), f"-j{cores()}", "-k0", *targets]
+        run(["nice", "-n19", *command] if in_background else command, toolchain.variables(), quiet=in_background)
 
 
 def python_package() -> Path:
@@ -77,6 +79,8 @@ def _configure(sanitizer: str | None) -> None:
         f"-DDUCKDB_INCLUDE_DIR={duckdb_header.include_dir(toolchain.variables())}",
         f"-DTAILRACE_SANITIZE={sanitizer or ''}",
     ]
+    if sanitizer:
+        _write_unity_groups(folder / "unity_groups.cmake")
     stamp = folder / ".configured"
     if stamp.exists() and stamp.read_text() == repr(command):
         return
@@ -86,3 +90,15 @@ def _configure(sanitizer: str | None) -> None:
     shutil.rmtree(folder / "CMakeFiles", ignore_errors=True)
     run(command, toolchain.variables(), quiet=True)
     stamp.write_text(repr(command))
+
+
+def _write_unity_groups(path: Path) -> None:
+    files = [file for file in sources.find("c++") if file.suffix == ".cc"]
+    text = ""
+    for folder in sorted({file.parent for file in files}):
+        for group in unity.groups(file for file in files if file.parent == folder):
+            members = " ".join(f'"${{PROJECT_SOURCE_DIR}}/{file.relative_to(ROOT)}"' for file in group)
+            text += f"tailrace_unity_group({group[0].stem} {members})\n"
+    # CMake runs again whenever the file is touched.
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Sequence
 
-from tools.dev import build, lint, testing, toolchain
+from tools.dev import build, lint, sources, testing, toolchain
 from tools.dev.folders import ROOT
 from tools.dev.process import DevError, become, say
 from tools.package import wheel
@@ -24,6 +24,7 @@ usage: ./dev COMMAND
   test e2e [ARG..]         only the end-to-end tests and the module's; the arguments go to pytest
   test package [ARG..]     only the tests of the wheel and of an install from git
   lint [PATH..]            clang-format, clang-tidy, ruff, mypy and shellcheck
+  lint --since REVISION    the same, on the files that differ from that revision
   fmt [PATH..]             format C++ and Python in place
   bench [NAME] [ARG..]     measure tailrace beside its peers (see ./dev bench --help)
   soak [NAME] [ARG..]      run one of the long tests in tests/soak, or all
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str]) -> int:
         "build": _build,
         "demo": _demo,
         "fmt": lint.fmt,
-        "lint": lint.lint,
+        "lint": _lint,
         "package": _package,
         "python": _python,
         "soak": _soak,
@@ -73,6 +74,20 @@ def _take_sanitizer(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
 def _build(arguments: Sequence[str]) -> None:
     sanitizer, targets = _take_sanitizer(arguments)
     build.build(targets or ["tailrace"], sanitizer)
+
+
+def _lint(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="./dev lint", add_help=False, allow_abbrev=False)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--since", metavar="REVISION")
+    choice.add_argument("paths", nargs="*", default=[])
+    options = parser.parse_args(arguments)
+    if not options.since:
+        lint.lint(options.paths)
+    elif changed := sources.changed_since(options.since):
+        lint.lint(changed)
+    else:
+        say(f"nothing to lint has changed since {options.since}")
 
 
 def _test(arguments: Sequence[str]) -> None:

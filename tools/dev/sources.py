@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import subprocess
 from pathlib import Path
 from typing import Iterator, Sequence
 
@@ -11,6 +13,8 @@ from tools.dev.process import DevError
 
 _PLACES = ("dev", ".ci", "bench", "examples", "python", "src", "tests", "tools")
 _SUFFIXES = {".cc": "c++", ".h": "c++", ".py": "python", ".pyi": "python", ".sh": "shell"}
+_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+_INCLUDE_ROOTS = (ROOT / "src", ROOT / "python", ROOT / "tests" / "unit")
 
 
 def find(language: str, within: Sequence[str] = ()) -> list[Path]:
@@ -20,6 +24,35 @@ def find(language: str, within: Sequence[str] = ()) -> list[Path]:
         if not place.exists():
             raise DevError(f"{place} does not exist")
     return [file for file in _files(places or [ROOT / name for name in _PLACES]) if _language(file) == language]
+
+
+def with_headers(file: Path) -> list[Path]:
+    """`file`, then every header of the project's that it includes, however indirectly."""
+    found = [file]
+    for current in found:
+        for name in _INCLUDE.findall(current.read_text(encoding="utf-8")):
+            candidates = ((folder / name).resolve() for folder in (current.parent, *_INCLUDE_ROOTS))
+            found += [header for header in candidates if header.is_file() and header not in found]
+    return found
+
+
+def changed_since(revision: str) -> list[str]:
+    """The files that differ from `revision` or are new, and for each such header, one file that includes it."""
+    names = _git("diff", "--name-only", "-z", revision, "--") + _git("ls-files", "-z", "--others", "--exclude-standard")
+    changed = [ROOT / name for name in names if name.split("/")[0] in _PLACES and (ROOT / name).is_file()]
+    unchecked = {file for file in changed if file.suffix == ".h"}
+    for file in [*changed, *find("c++")]:
+        if unchecked and file.suffix == ".cc" and unchecked.intersection(with_headers(file)):
+            unchecked.difference_update(with_headers(file))
+            changed.append(file)
+    return sorted({str(file) for file in changed})
+
+
+def _git(*arguments: str) -> list[str]:
+    result = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise DevError(result.stderr.strip())
+    return result.stdout.split("\0")[:-1]
 
 
 def _files(places: Sequence[Path]) -> Iterator[Path]:

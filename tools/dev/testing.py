@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Iterator, Sequence
 
 from tools.dev import build, toolchain
 from tools.dev.folders import ROOT
-from tools.dev.process import DevError, become, run, say
+from tools.dev.process import DevError, become, cores, run, say
 from tools.servers import postgres_install
 
 _THREADED_FOLDERS = ("base", "log", "pipeline")
 _PYTEST_IN_PARALLEL = ("python", "-m", "pytest", "-n", "3")
+_PYTEST_OF_PACKAGE = ("python", "-m", "pytest", "tests/package")
 _ADDR_NO_RANDOMIZE = 0x0040000
 
 
@@ -20,7 +22,7 @@ def unit(sanitizer: str | None, arguments: Sequence[str]) -> None:
     """Under `sanitizer`, or under each in turn. `arguments` are folder names and GoogleTest flags."""
     flags = [argument for argument in arguments if argument.startswith("-")]
     named = [argument for argument in arguments if argument not in flags]
-    known = sorted({file.parent.name for file in ROOT.glob("tests/unit/*/*.cc")})
+    known = _unit_folders()
     for folder in named:
         if folder not in known:
             raise DevError(f"there are no unit tests named '{folder}'; choose from {', '.join(known)}")
@@ -32,19 +34,42 @@ def unit(sanitizer: str | None, arguments: Sequence[str]) -> None:
             _unit_under(each, [f"{folder}_test" for folder in folders], flags)
 
 
+def _unit_folders() -> list[str]:
+    return sorted({file.parent.name for file in ROOT.glob("tests/unit/*/*.cc")})
+
+
 def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) -> None:
     build.build(targets, sanitizer)
-    with _address_space_for(sanitizer):
-        for target in targets:
-            say(f"{target}, under the {sanitizer} sanitizer")
-            run([build.build_dir(sanitizer) / "bin" / target, "--gtest_brief=1", *flags], toolchain.runtime_variables())
+
+    def run_one(target: str) -> None:
+        say(f"{target}, under the {sanitizer} sanitizer")
+        program = build.build_dir(sanitizer) / "bin" / target
+        with _address_space_for(sanitizer):
+            run([program, "--gtest_brief=1", *flags], toolchain.runtime_variables())
+
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(run_one, targets))
 
 
 def everything() -> None:
-    build.program()
+    """The unit tests come last, since they are compiled in the time that the others spend waiting."""
+    env = _pytest_variables(None)
+    with ThreadPoolExecutor(1) as background:
+        builds = [
+            background.submit(build.build, [f"{folder}_test" for folder in folders], sanitizer, in_background=True)
+            for sanitizer, folders in (("address", _unit_folders()), ("thread", list(_THREADED_FOLDERS)))
+        ]
+        try:
+            run(_PYTEST_IN_PARALLEL, env)
+            run(_PYTEST_OF_PACKAGE, env)
+        except BaseException:
+            for each in builds:
+                each.cancel()
+            raise
+        say("waiting for the unit tests to compile")
+        for each in builds:
+            each.result()
     unit(None, [])
-    run(_PYTEST_IN_PARALLEL, _pytest_variables(None))
-    package([])
 
 
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
@@ -55,7 +80,7 @@ def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
 
 def package(pytest_arguments: Sequence[str]) -> None:
     """In one process, since each worker would make the installations again."""
-    become(["python", "-m", "pytest", "tests/package", *pytest_arguments], _pytest_variables(None))
+    become([*_PYTEST_OF_PACKAGE, *pytest_arguments], _pytest_variables(None))
 
 
 def _pytest_variables(sanitizer: str | None) -> dict[str, str]:
