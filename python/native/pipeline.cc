@@ -118,16 +118,9 @@ void bind_pipeline(nb::module_& module) {
         .def(nb::init<>())
         .def_rw("source", &Arguments::source)
         .def_rw("targets", &Arguments::targets)
-        .def_rw("tables", &Arguments::tables)
-        .def_rw("exclude", &Arguments::exclude)
         .def_rw("name", &Arguments::name)
-        .def_rw("keyless", &Arguments::keyless)
-        .def_rw("schema", &Arguments::schema)
         .def_rw("once", &Arguments::once)
-        .def_rw("copy_workers", &Arguments::copy_workers)
-        .def_rw("retain_age", &Arguments::retain_age)
-        .def_rw("retain_size", &Arguments::retain_size)
-        .def_rw("segment_size", &Arguments::segment_size);
+        .def("set", [](Arguments& all, const std::string& key, const std::string& text) { all.settings[key] = text; });
     nb::class_<Pipeline>(module, "Pipeline")
         .def(nb::init<const nb::bytes&, Arguments>())
         .def("wait", &Pipeline::wait, nb::arg().none())

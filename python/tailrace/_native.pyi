@@ -39,16 +39,9 @@ class Store:
 class SyncArguments:
     source: str
     targets: list[str]
-    tables: list[str]
-    exclude: list[str]
     name: str | None
-    keyless: str
-    schema: str
     once: bool
-    copy_workers: int
-    retain_age: str
-    retain_size: str
-    segment_size: str
+    def set(self, key: str, text: str, /) -> None: ...
 
 class Pipeline:
     def __init__(self, data: bytes, arguments: SyncArguments, /) -> None: ...

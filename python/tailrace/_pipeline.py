@@ -12,6 +12,13 @@ from tailrace import _arguments, _native
 from tailrace.errors import Error, InvalidArgument
 
 _MOST_COPY_WORKERS = 64
+# The options whose keys in a file differ from their flags.
+_KEYS = {
+    "publication": "publication.name",
+    "unmanaged_publication": "publication.manage",
+    "retain_age": "retention.age",
+    "retain_size": "retention.size",
+}
 
 
 class SyncOptions(TypedDict, total=False):
@@ -22,7 +29,21 @@ class SyncOptions(TypedDict, total=False):
     name: str | None
     once: bool
     keyless: Literal["refuse", "skip", "insert-only", "full"]
-    schema: Literal["keys", "none"]
+    slot: str
+    publication: str
+    unmanaged_publication: bool
+    snapshot: Literal["initial", "never"]
+    signal_table: str
+    on_gap: Literal["stop", "recopy"]
+    ack: Literal["log", "sinks"]
+    chunk_size: int
+    chunk_rate: int
+    disk_limit: str | int
+    schema: Literal["keys", "full", "none"]
+    state_schema: str
+    on_schema_change: Literal["evolve", "ignore", "stop"]
+    on_error: Literal["stop", "park"]
+    allow_drops: bool
     copy_workers: int
     retain_age: str | timedelta
     retain_size: str | int
@@ -98,21 +119,34 @@ def _sync_arguments(source: str, targets: Sequence[str], options: SyncOptions) -
     given = _native.SyncArguments()
     given.source = _arguments.text(source, "source")
     given.targets = [_arguments.text(target, "a target") for target in targets]
-    given.tables = _patterns(options.get("tables"), "tables")
-    given.exclude = _patterns(options.get("exclude"), "exclude")
     if (name := options.get("name")) is not None:
         given.name = _arguments.text(name, "name")
     given.once = bool(options.get("once"))
-    given.keyless = _arguments.text(options.get("keyless", given.keyless), "keyless")
-    given.schema = _arguments.text(options.get("schema", given.schema), "schema")
-    given.retain_age = _arguments.age(options.get("retain_age", given.retain_age), "retain_age")
-    given.retain_size = _arguments.size(options.get("retain_size", given.retain_size), "retain_size")
-    given.segment_size = _arguments.size(options.get("segment_size", given.segment_size), "segment_size")
-    workers = _arguments.whole_number(options.get("copy_workers", given.copy_workers), "copy_workers")
-    if not 1 <= workers <= _MOST_COPY_WORKERS:
-        raise InvalidArgument(f"copy_workers is {workers}", f"Give 1 to {_MOST_COPY_WORKERS}.")
-    given.copy_workers = workers
+    for option, value in options.items():
+        if option not in ("name", "once") and (text := _setting(option, value)) is not None:
+            given.set(_KEYS.get(option, option), text)
     return given
+
+
+def _setting(option: str, value: Any) -> str | None:
+    """The value as the command line would have it, or None for the default."""
+    if option in ("tables", "exclude"):
+        patterns = _patterns(value, option)
+        return ",".join(patterns) if patterns else None
+    if option == "unmanaged_publication":
+        return "false" if value else None
+    if option == "allow_drops":
+        return "true" if value else None
+    if option == "retain_age":
+        return _arguments.age(value, option)
+    if option in ("retain_size", "segment_size", "disk_limit"):
+        return _arguments.size(value, option)
+    if option in ("copy_workers", "chunk_size", "chunk_rate"):
+        count = _arguments.whole_number(value, option)
+        if option == "copy_workers" and not 1 <= count <= _MOST_COPY_WORKERS:
+            raise InvalidArgument(f"copy_workers is {count}", f"Give 1 to {_MOST_COPY_WORKERS}.")
+        return str(count)
+    return _arguments.text(value, option)
 
 
 def _patterns(value: str | Sequence[str] | None, name: str) -> list[str]:

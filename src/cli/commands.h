@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,17 +16,9 @@ struct Arguments {
     // sync and check
     std::string source;
     std::vector<std::string> targets;
-    std::vector<std::string> tables;
-    std::vector<std::string> exclude;
-    std::optional<std::string> name;  // Also what to drop.
-    std::string keyless = "refuse";
-    std::string schema = "keys";
-
+    std::optional<std::string> name;                           // Also what to drop.
+    std::map<std::string, std::string, std::less<>> settings;  // By the keys of control/settings.h.
     bool once = false;
-    unsigned copy_workers = 2;
-    std::string retain_age = "7d";
-    std::string retain_size = "16GiB";
-    std::string segment_size = "64MiB";
 
     bool sql = false;
     bool json = false;

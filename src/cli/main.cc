@@ -4,7 +4,9 @@
 #include <csignal>
 
 #include "base/report.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "control/settings.h"
 
 namespace tailrace::cli {
 namespace {
@@ -61,26 +63,28 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const char* name, con
     return command;
 }
 
+template <typename Options>
+CLI::Option* add_setting(CLI::App& command, Arguments& arguments, const Setting<Options>& setting) {
+    const std::string flag{setting.flag};
+    const std::string help{setting.help};
+    const auto set = [&](std::string_view text) { arguments.settings[std::string{setting.key}] = text; };
+    if (setting.is_switch())
+        return command.add_flag_callback(flag, [set, &setting] { set(setting.placeholder); }, help);
+    const auto set_list = [set](const std::vector<std::string>& items) { set(join(items, ",")); };
+    CLI::Option* option =
+        setting.is_list()
+            ? command.add_option_function<std::vector<std::string>>(flag, set_list, help)->allow_extra_args(false)
+            : command.add_option_function<std::string>(flag, set, help);
+    return option->type_name(std::string{setting.placeholder});
+}
+
 void add_pipeline_options(CLI::App& command, Arguments& arguments) {
     command.add_option("SOURCE", arguments.source, "The database to capture: postgres://user@host:5432/database")
         ->required();
     command.add_option("TARGET", arguments.targets, "Databases to keep current");
-    command
-        .add_option("--tables", arguments.tables,
-                    "Names and * patterns, with commas between them (default: every table)")
-        ->type_name("P,..")
-        ->allow_extra_args(false);
-    command.add_option("--exclude", arguments.exclude, "Tables to leave out")
-        ->type_name("P,..")
-        ->allow_extra_args(false);
     command.add_option("--name", arguments.name, "The source's name, and so its slot's (default: its database's)");
-    command
-        .add_option("--keyless", arguments.keyless,
-                    "For tables without a replica identity: refuse, skip, insert-only or full")
-        ->capture_default_str();
-    command
-        .add_option("--schema", arguments.schema, "What to create at a target: keys (columns, types and key) or none")
-        ->capture_default_str();
+    for (const auto& setting : source_settings()) add_setting(command, arguments, setting)->group("The source");
+    for (const auto& setting : sink_settings()) add_setting(command, arguments, setting)->group("The targets");
 }
 
 void add_output_options(CLI::App& command, Arguments& arguments) {
@@ -147,15 +151,6 @@ Exit run(std::span<char*> typed) {
     CLI::App* sync = add_command(app, arguments, "sync", "Create what is missing, copy, and follow", sync_examples);
     add_pipeline_options(*sync, arguments);
     sync->add_flag("--once", arguments.once, "End when all that was committed before the start has been delivered");
-    sync->add_option("--copy-workers", arguments.copy_workers, "Connections that read a copy")
-        ->check(CLI::Range(1, 64).description(""))
-        ->type_name("N")
-        ->capture_default_str();
-    sync->add_option("--retain-age", arguments.retain_age, "Free older entries that no sink needs")
-        ->capture_default_str();
-    sync->add_option("--retain-size", arguments.retain_size, "Free the oldest such entries past this size")
-        ->capture_default_str();
-    sync->add_option("--segment-size", arguments.segment_size, "The size of the log's files")->capture_default_str();
 
     CLI::App* check = add_command(app, arguments, "check", "List every problem that sync would meet; changes nothing",
                                   check_examples);

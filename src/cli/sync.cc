@@ -56,7 +56,7 @@ Exit sync_command(const Arguments& arguments) {
     }
     report::show_panel({});
     if (outcome == PipelineOutcome::failed) return Exit::failed;
-    const std::string& name = request.source_options.name;
+    const std::string& name = request.settings.source.name;
     if (outcome == PipelineOutcome::finished) report::info(fmt::format("{}: caught up, at {}", name, position));
     if (outcome == PipelineOutcome::stopped) report::info(fmt::format("{}: stopped", name));
     report::info(

@@ -24,6 +24,7 @@ public:
     [[nodiscard]] std::filesystem::path source(const std::string& name) const { return sources() / name; }
     [[nodiscard]] std::filesystem::path log(const std::string& name) const { return source(name) / "log"; }
     [[nodiscard]] std::filesystem::path status(const std::string& name) const { return source(name) / "status.json"; }
+    [[nodiscard]] std::filesystem::path spool(const std::string& name) const { return source(name) / "spool"; }
     // Held while the source is being captured.
     [[nodiscard]] std::filesystem::path running(const std::string& name) const { return source(name) / "running"; }
 

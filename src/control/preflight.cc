@@ -13,7 +13,7 @@ namespace {
 class Inspection {
 public:
     Inspection(const SyncRequest& request, Depth depth, const std::stop_token& stop)
-        : request_(request), name_(request.source_options.name), depth_(depth), stop_(stop) {}
+        : request_(request), name_(request.settings.source.name), depth_(depth), stop_(stop) {}
 
     Preflight run() {
         add_local(request_.directory.check_writable());
@@ -103,17 +103,18 @@ private:
     void survey_servers() {
         const Endpoint& source = request_.source;
         const bool capturing = depth_ == Depth::thorough && FileLock::is_held(request_.directory.running(name_));
-        const Survey survey = source.make_source(request_.source_options)->survey(state_, capturing, stop_);
+        const Survey survey = source.make_source(request_.settings.source)->survey(state_, capturing, stop_);
         const auto record = std::ranges::find(sources_, name_, &SourceRecord::name);
         const bool was_synced = record != sources_.end() && record->label == source.label;
         add(Finding::Place::source, source.label, survey.problems, was_synced);
         result_.source_identity =
             survey.identity.empty() && was_synced ? record->feed.source_identity : survey.identity;
+        result_.lineage = survey.lineage;
 
         for (const Endpoint& target : request_.targets) {
             const Problems problems =
                 target.make_sink(request_.sink_options)
-                    ->survey({log_id_, result_.source_identity}, survey.tables, survey.instance, stop_);
+                    ->survey({log_id_, result_.source_identity, survey.lineage}, survey.tables, survey.instance, stop_);
             add(Finding::Place::target, target.label, problems,
                 std::ranges::contains(sinks_, target.label, &SinkRecord::label));
         }

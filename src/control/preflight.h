@@ -10,7 +10,7 @@
 #include "control/catalog.h"
 #include "control/data_directory.h"
 #include "control/endpoint.h"
-#include "log/local_log.h"
+#include "control/settings.h"
 
 namespace tailrace {
 
@@ -19,13 +19,10 @@ struct SyncRequest {
     DataDirectory directory;
     Endpoint source;
     std::vector<Endpoint> targets;
-    SourceOptions source_options;
+    SourceSettings settings;
     bool name_was_given = false;
     SinkOptions sink_options;
     bool once = false;
-    unsigned copy_workers = 2;
-    Retention retention;
-    LocalLogOptions log_options;
     // Is given each problem that keeps a sync from starting.
     std::function<void(const Error&)> on_refusal = report::error;
 };
@@ -42,6 +39,7 @@ struct Finding {
 struct Preflight {
     std::vector<Finding> findings;
     std::string source_identity;
+    Lineage lineage;
     std::vector<SinkRecord> sinks;         // One for each target, old or new.
     std::vector<SinkRecord> absent_sinks;  // Of this source, and not asked for now.
 };

@@ -36,12 +36,12 @@ Offset retention_floor(const Log& log, const std::vector<SinkRecord>& sinks) {
 void tidy_existing_log(const SyncRequest& request, const std::string& name) {
     std::vector<SinkRecord> sinks = Catalog{request.directory.catalog(), Catalog::Access::read}.sinks();
     if (!local_log_exists(request.directory.log(name))) return;
-    const std::unique_ptr<Log> log = open_local_log(request.directory.log(name), request.log_options);
+    const std::unique_ptr<Log> log = open_local_log(request.directory.log(name), request.settings.log);
     std::erase_if(sinks, [&](const SinkRecord& sink) { return sink.source != name; });
     const bool has_new_target = std::ranges::any_of(request.targets, [&](const Endpoint& target) {
         return !std::ranges::contains(sinks, target.label, &SinkRecord::label);
     });
-    if (!has_new_target) log->retain(request.retention, retention_floor(*log, sinks), wall_time());
+    if (!has_new_target) log->retain(request.settings.retention, retention_floor(*log, sinks), wall_time());
     log->open_writer();
 }
 
@@ -68,11 +68,11 @@ class Sync {
 public:
     Sync(const SyncRequest& request, const Preflight& preflight)
         : request_(request),
-          name_(request.source_options.name),
+          name_(request.settings.source.name),
           catalog_(request.directory.catalog(), Catalog::Access::write),
-          log_(open_local_log(request.directory.log(name_), request.log_options)),
-          source_(request.source.make_source(request.source_options)) {
-        const Feed feed{log_->id(), preflight.source_identity};
+          log_(open_local_log(request.directory.log(name_), request.settings.log)),
+          source_(request.source.make_source(request.settings.source)) {
+        const Feed feed{log_->id(), preflight.source_identity, preflight.lineage};
         catalog_.put(SourceRecord{name_, request.source.secret_address, request.source.label, feed});
         const SourceStatus saved = load_status(request.directory, name_);
         progress_.with([&](Progress& shown) {
@@ -83,12 +83,17 @@ public:
             }
         });
         const RetryPolicy retry{request.once ? std::optional{once_gives_up_after} : std::nullopt};
-        pipeline_ = {source_.get(), log_.get(), {name_, request.once, request.copy_workers, retry, &desk_}, &progress_};
+        pipeline_ = {source_.get(), log_.get(), request.settings.capture, &progress_};
+        pipeline_.options.once = request.once;
+        pipeline_.options.retry = retry;
+        pipeline_.options.desk = &desk_;
         for (std::size_t i = 0; i < preflight.sinks.size(); ++i) {
             catalog_.put(preflight.sinks[i]);
             SinkRun& run = add_sink(preflight.sinks[i], saved, Activity::starting);
             run.sink = request.targets[i].make_sink(request.sink_options);
-            pipeline_.sinks.push_back({run.sink.get(), {run.record.name, feed, retry, &desk_}, &run.progress});
+            pipeline_.sinks.push_back(
+                {run.sink.get(), {run.record.name, feed, retry, &desk_, &run.wishes}, &run.progress});
+            desk_.expect_sink(run.record.name);
         }
         for (const SinkRecord& absent : preflight.absent_sinks) add_sink(absent, saved, Activity::stopped);
     }
@@ -107,6 +112,7 @@ private:
         LagMeter lag;
         std::unique_ptr<Sink> sink;  // None if it is absent from this run.
         SharedProgress progress;
+        Guarded<DeliveryWishes> wishes;
     };
 
     SinkRun& add_sink(const SinkRecord& record, const SourceStatus& saved, Activity activity) {
@@ -150,7 +156,7 @@ private:
 
     // Retention goes by the recorded offsets, so that no record is ever left pointing before the log's start.
     void keep_house(bool last) {
-        const bool record_offsets = record_offsets_.due() || last || disk_bytes_ > request_.retention.bytes;
+        const bool record_offsets = record_offsets_.due() || last || disk_bytes_ > request_.settings.retention.bytes;
         std::vector<SinkRecord> sinks;
         for (SinkRun& run : sinks_) {
             SinkRecord record = run.record;
@@ -162,15 +168,15 @@ private:
             }
             sinks.push_back(run.record);
         }
-        log_->retain(request_.retention, retention_floor(*log_, sinks), wall_time());
+        log_->retain(request_.settings.retention, retention_floor(*log_, sinks), wall_time());
         disk_bytes_ = log_->stored_bytes();
         warn_of_overrun(sinks);
     }
 
     void warn_of_overrun(const std::vector<SinkRecord>& sinks) {
         const auto slowest = std::ranges::min_element(sinks, {}, &SinkRecord::durable_offset);
-        const bool overrun =
-            slowest != sinks.end() && disk_bytes_ > request_.retention.bytes + (2 * request_.log_options.segment_bytes);
+        const bool overrun = slowest != sinks.end() && disk_bytes_ > request_.settings.retention.bytes +
+                                                                         (2 * request_.settings.log.segment_bytes);
         if (!overrun) {
             overrun_.reset();
         } else if (!overrun_) {
@@ -206,7 +212,7 @@ PipelineOutcome run_sync(const SyncRequest& request, const std::stop_token& stop
     std::optional<FileLock> lock;
     if (request.directory.exists()) {
         lock = request.directory.lock();
-        tidy_existing_log(request, request.source_options.name);
+        tidy_existing_log(request, request.settings.source.name);
     }
     const Preflight preflight = run_preflight(request, Depth::before_sync, stop);
     if (!report_findings(request, preflight.findings)) return PipelineOutcome::failed;

@@ -16,7 +16,10 @@ def test_help_has_examples(tailrace, command):
     [
         (["--frobnicate"], "--frobnicate"),
         (["--keyless", "maybe"], "--keyless"),
-        (["--schema", "full"], "full"),
+        (["--schema", "most"], "full"),
+        (["--slot", "No Slot"], "--slot"),
+        (["--chunk-size", "0"], "--chunk-size"),
+        (["--signal-table", "signals_*"], "one table"),
         (["--tables", '"unclosed'], "unclosed"),
         (["--retain-size", "plenty"], "plenty"),
         (["--retain-age", "ages"], "ages"),

@@ -1,0 +1,173 @@
+#include "control/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace tailrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t smallest_segment = std::uint64_t{4} << 10U;
+constexpr std::uint64_t segments_within_disk_limit = 8;
+constexpr std::size_t longest_identifier = 63;
+constexpr std::uint64_t most_copy_workers = 64;
+constexpr std::uint64_t most_chunk_rows = 1'000'000;
+constexpr std::uint64_t most_rows_per_second = 1'000'000'000;
+
+[[noreturn]] void refuse(SettingText value, std::string_view why, std::string remedy) {
+    throw Error{ErrorKind::usage, fmt::format("{} {}", value.label, why), std::move(remedy)};
+}
+
+// `words` are in the order of T's values.
+template <typename T>
+T to_choice(SettingText value, std::initializer_list<std::string> words) {
+    const auto* found = std::ranges::find(words, value.text);
+    if (found != words.end()) return static_cast<T>(found - words.begin());
+    refuse(value, fmt::format("cannot be '{}'", unless_address(value.text)), "Give one of: " + join(words) + ".");
+}
+
+bool to_bool(SettingText value) {
+    const std::string word = lower_case(value.text);
+    if (word == "yes" || word == "on") return true;
+    if (word == "no" || word == "off") return false;
+    return to_choice<bool>({word, value.label}, {"false", "true"});
+}
+
+std::uint64_t to_count(SettingText value, std::uint64_t least, std::uint64_t most) {
+    const auto count = parse_number<std::uint64_t>(value.text);
+    if (count && *count >= least && *count <= most) return *count;
+    refuse(value, fmt::format("cannot be '{}'", unless_address(value.text)),
+           fmt::format("Give a whole number from {} to {}, in digits alone.", least, most));
+}
+
+std::uint64_t to_size(SettingText value, std::uint64_t least) {
+    const std::uint64_t bytes = parse_size(value.text, value.label);
+    if (bytes < least) refuse(value, "is too small", fmt::format("Give at least {}.", human_size(least)));
+    return bytes;
+}
+
+std::string to_identifier(SettingText value) {
+    if (value.text.empty() || value.text.size() > longest_identifier || value.text.contains("://")) {
+        refuse(value, "is not a name", fmt::format("Give one of 1 to {} bytes.", longest_identifier));
+    }
+    return std::string{value.text};
+}
+
+std::string to_slot(SettingText value) {
+    if (value.text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
+        refuse(value, "cannot name a slot", "Use lower-case letters, digits and underscores.");
+    }
+    return to_identifier(value);
+}
+
+std::vector<TablePattern> to_patterns(SettingText value) {
+    if (value.text.contains("://")) {
+        throw Error{ErrorKind::usage, "an address stands where tables should",
+                    fmt::format("Put the tables after {}.", value.label)};
+    }
+    return TablePattern::parse_list(value.text);
+}
+
+TablePattern to_table(SettingText value) {
+    std::vector<TablePattern> patterns = to_patterns(value);
+    if (patterns.size() != 1 || !patterns[0].is_exact() || patterns[0].text() == "*") {
+        refuse(value, "must name one table", "Give it without a wildcard, as in public.signals.");
+    }
+    return std::move(patterns[0]);
+}
+
+using S = SourceSettings;
+
+constexpr auto for_sources = std::to_array<Setting<S>>({
+    {"tables", "--tables", "P,..", "Names and * patterns, with commas between them (default: every table)",
+     [](S& all, SettingText value) { all.source.tables.include = to_patterns(value); }},
+    {"exclude", "--exclude", "P,..", "Tables to leave out",
+     [](S& all, SettingText value) { all.source.tables.exclude = to_patterns(value); }},
+    {"keyless", "--keyless", "WORD", "For tables without a replica identity: refuse (default), skip, insert-only, full",
+     [](S& all, SettingText value) {
+         all.source.keyless = to_choice<KeylessPolicy>(value, {"refuse", "skip", "insert-only", "full"});
+     }},
+    {"slot", "--slot", "NAME", "The replication slot (default: tailrace_ and the source's name)",
+     [](S& all, SettingText value) { all.source.slot = to_slot(value); }},
+    {"publication.name", "--publication", "NAME", "The publication (default: tailrace_ and the source's name)",
+     [](S& all, SettingText value) { all.source.publication = to_identifier(value); }},
+    {"publication.manage", "--unmanaged-publication", "false", "The publication is yours, and is never altered",
+     [](S& all, SettingText value) { all.source.manage_publication = to_bool(value); }},
+    {"snapshot", "--snapshot", "WORD", "initial (default), or never: no first copy, and take over --slot if it exists",
+     [](S& all, SettingText value) { all.source.skip_first_copy = to_choice<bool>(value, {"initial", "never"}); }},
+    {"signal_table", "--signal-table", "TABLE", "A table whose rows ask for copies",
+     [](S& all, SettingText value) { all.source.signal_table = to_table(value); }},
+    {"on_gap", "--on-gap", "WORD", "When the source's history is lost: stop (default) or recopy",
+     [](S& all, SettingText value) { all.capture.on_gap = to_choice<GapPolicy>(value, {"stop", "recopy"}); }},
+    {"ack", "--ack", "WORD", "The source may forget what the log has (default), or only what all sinks have",
+     [](S& all, SettingText value) { all.capture.confirm_for_sinks = to_choice<bool>(value, {"log", "sinks"}); }},
+    {"copy_workers", "--copy-workers", "N", "Connections that read a whole copy (default 2)",
+     [](S& all, SettingText value) {
+         all.capture.copy_workers = static_cast<unsigned>(to_count(value, 1, most_copy_workers));
+     }},
+    {"chunk_size", "--chunk-size", "ROWS", "Rows in each chunk of a later copy (default 8192)",
+     [](S& all, SettingText value) { all.capture.chunk_rows = to_count(value, 1, most_chunk_rows); }},
+    {"chunk_rate", "--chunk-rate", "ROWS", "The most rows that such a copy reads in a second (default 0: no limit)",
+     [](S& all, SettingText value) { all.capture.chunk_rows_per_second = to_count(value, 0, most_rows_per_second); }},
+    {"retention.age", "--retain-age", "TIME", "Free older entries that no sink needs (default 7d)",
+     [](S& all, SettingText value) { all.retention.age = parse_duration(value.text, value.label); }},
+    {"retention.size", "--retain-size", "SIZE", "Free the oldest such entries past this size (default 16GiB)",
+     [](S& all, SettingText value) { all.retention.bytes = to_size(value, 0); }},
+    {"disk_limit", "--disk-limit", "SIZE", "Detach a sink that keeps the log above this size (default: never)",
+     [](S& all, SettingText value) { all.disk_limit = to_size(value, smallest_segment * segments_within_disk_limit); }},
+    {"segment_size", "--segment-size", "SIZE", "The size of the log's files (default 64MiB)",
+     [](S& all, SettingText value) { all.log.segment_bytes = to_size(value, smallest_segment); }},
+});
+
+constexpr auto for_sinks = std::to_array<Setting<SinkOptions>>({
+    {"schema", "--schema", "WORD", "What to create at a target: keys (columns, types and key; default), full or none",
+     [](SinkOptions& all, SettingText value) {
+         all.schema = to_choice<SchemaPolicy>(value, {"keys", "none", "full"});
+     }},
+    {"state_schema", "--state-schema", "NAME", "Where a target keeps its checkpoint (default tailrace)",
+     [](SinkOptions& all, SettingText value) { all.state_schema = to_identifier(value); }},
+    {"on_schema_change", "--on-schema-change", "WORD", "When a table's columns change: evolve (default), ignore, stop",
+     [](SinkOptions& all, SettingText value) {
+         all.on_schema_change = to_choice<SchemaChangePolicy>(value, {"evolve", "ignore", "stop"});
+     }},
+    {"on_error", "--on-error", "WORD", "When a target refuses a row: stop (default) or park",
+     [](SinkOptions& all, SettingText value) { all.on_error = to_choice<ErrorPolicy>(value, {"stop", "park"}); }},
+    {"allow_drops", "--allow-drops", "true", "Drop at a target the columns and tables that the source drops",
+     [](SinkOptions& all, SettingText value) { all.allow_drops = to_bool(value); }},
+});
+
+template <typename Options>
+Options apply_all(std::span<const Setting<Options>> known, const Settings& settings) {
+    Options options;
+    for (const Setting<Options>& setting : known) {
+        const auto given = settings.find(setting.key);
+        if (given != settings.end()) setting.apply(options, {given->second, setting.flag});
+    }
+    return options;
+}
+
+}  // namespace
+
+std::span<const Setting<SourceSettings>> source_settings() { return for_sources; }
+std::span<const Setting<SinkOptions>> sink_settings() { return for_sinks; }
+
+SourceSettings to_source_settings(const std::string& name, const Settings& settings) {
+    SourceSettings all = apply_all(source_settings(), settings);
+    all.source.name = all.capture.name = name;
+    // Retention frees whole segments, so a short one needs young segments, and a small one small segments.
+    all.log.segment_age = std::clamp<std::chrono::seconds>(all.retention.age / 4, 1s, 1h);
+    if (all.disk_limit) {
+        all.log.segment_bytes = std::min(all.log.segment_bytes, *all.disk_limit / segments_within_disk_limit);
+        all.retention.bytes = std::min(all.retention.bytes, *all.disk_limit / 2);
+    }
+    return all;
+}
+
+SinkOptions to_sink_options(const Settings& settings) { return apply_all(sink_settings(), settings); }
+
+}  // namespace tailrace
