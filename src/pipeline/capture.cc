@@ -8,8 +8,8 @@
 //   4. Stream both from 170.
 //
 // Copying B first and then skipping its changes below 170 would show consumers A at 100 beside B at 170, a state that
-// the source never had. The first copy is the case where step 2 has no table, and a table that is new or has gone stale
-// is the same case again.
+// the source never had. The first copy is the case where step 2 has no table, and a later copy of a table without a
+// strict key is the same case again. Other later copies are made in chunks, and the stream does not wait for them.
 //
 // Confirming a position lets the source discard history, so only the durable position is ever confirmed. After a crash
 // we resume from the log's position and not the source's, so what was synced but not confirmed is not repeated.
@@ -20,9 +20,15 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/error_code.h"
 #include "base/report.h"
 #include "base/text.h"
+#include "pipeline/copy_queue.h"
+#include "pipeline/copy_scheduler.h"
+#include "pipeline/errands.h"
+#include "pipeline/inheritance.h"
 #include "pipeline/recorder.h"
+#include "pipeline/spooler.h"
 #include "pipeline/whole_copy.h"
 
 namespace tailrace {
@@ -37,6 +43,7 @@ constexpr int lag_per_nap = 8;
 constexpr auto wait_for_disk = 100us;
 constexpr auto longest_entry_delay = 100ms;
 
+constexpr auto busy_wait = 2ms;
 constexpr auto confirm_period = 100ms;
 constexpr auto idle_position_period = 1s;
 constexpr auto catalog_period = 2s;
@@ -59,46 +66,72 @@ std::string describe(const std::vector<SchemaPtr>& tables) {
     return text;
 }
 
+// The tables of the next whole copy, and whom it is for.
+struct WholeCopyPlan {
+    std::vector<CapturedTable> tables;
+    std::string audience;
+};
+
+// What outlives an attempt.
+struct Undertaking {
+    Position goal;  // Of `once`. Retries do not move it.
+    Errands errands;
+};
+
 class Capture {
 public:
     Capture(Source& source, Log& log, const CaptureOptions& options, SharedProgress& progress,
-            const std::stop_token& stop, const std::function<void()>& progressed)
+            const std::stop_token& stop, const std::function<void()>& progressed, Undertaking& undertaking)
         : options_(options),
           progress_(progress),
           stop_(stop),
           progressed_(progressed),
+          goal_(undertaking.goal),
+          errands_(undertaking.errands),
           recorder_(log, progress),
-          session_(source.open(recorder_, stop)) {}
+          session_(source.open(recorder_, stop)),
+          parts_{source, *session_, recorder_, options, progress} {}
 
-    // `goal` outlives the attempt, so that retries do not move it.
-    void run(Position& goal) {
-        if (options_.once && goal.encoded.empty()) goal = session_->present();
+    void run() {
+        join_awaited_sinks();
         watch_catalog();
+        if (options_.once && goal_.encoded.empty()) goal_ = session_->present();
+        bool reached = false;
         while (true) {
-            if (copy_is_due()) {
-                copy();
+            if (whole_copy_is_due()) {
+                copy_whole();
                 continue;
             }
-            if (state().snapshot_open && !needs_copy())
-                recorder_.mark(mark::SnapshotEnded{state().last_snapshot, false});
+            tend_queue();
             show(Activity::streaming);
-            if (!stream(goal, true)) continue;
-            watch_catalog();
-            if (!needs_copy()) break;
+            if (reached && is_done()) break;
+            if (reached) {
+                stream({}, [&] { return whole_copy_is_due() || !has_work(); });
+            } else {
+                reached = stream(goal_, [&] { return whole_copy_is_due(); });
+            }
+            if (reached) watch_catalog();
         }
         recorder_.drain();
     }
 
 private:
     [[nodiscard]] const CaptureState& state() const { return recorder_.state(); }
-    [[nodiscard]] bool needs_copy() const {
-        return state().position.encoded.empty() || !state().awaiting_copy().empty();
-    }
-
-    [[nodiscard]] bool copy_is_due() const { return Clock::now() >= next_copy_ && needs_copy(); }
 
     void show(Activity activity) {
         progress_.with([&](Progress& shown) { shown.activity = activity; });
+    }
+
+    // Each has all that came before its position and nothing after, so the stream stops exactly there.
+    void join_awaited_sinks() {
+        while (!state().awaited.empty()) {
+            const Position position = state().awaited.front().position;
+            if (!state().position.encoded.empty() && !parts_.has_passed(position)) {
+                watch_catalog();
+                while (!stream(position, {})) continue;
+            }
+            join_awaited_sink(recorder_);
+        }
     }
 
     void watch_catalog() {
@@ -106,12 +139,15 @@ private:
         SourceHealth health = session_->watch_catalog();
         catalog_.postpone(std::clamp<Clock::duration>((Clock::now() - start) * catalog_duty_divisor, catalog_period,
                                                       longest_catalog_period));
+        stream_is_outdated_ |= health.stream_is_outdated;
         if (health.held_up) {
             if (options_.once || !state().any_in_log()) throw Error{*health.held_up};
-            health.warnings.push_back(Problem::from(health.held_up->within("not captured yet")));
+            health.warnings.push_back(Problem::from(health.held_up->within("not captured for now")));
         }
+        health.warnings.append_range(copies_.warnings());
         const Problems known = progress_.with([&](Progress& shown) {
             shown.held_bytes = health.held_bytes;
+            shown.room_bytes = health.room_bytes;
             return std::exchange(shown.warnings, health.warnings);
         });
         for (const Problem& warning : health.warnings) {
@@ -119,41 +155,112 @@ private:
         }
     }
 
-    void copy() {
-        show(Activity::copying);
-        std::vector<CapturedTable> wanted;
-        for (const TableId table : state().awaiting_copy()) wanted.push_back(*state().find(table));
-        const std::unique_ptr<Snapshot> snapshot = session_->take_snapshot(patience_);
-        if (!snapshot) {
-            if (options_.once && patience_ >= options_.retry.give_up_after.value_or(longest_patience)) {
-                throw Error{ErrorKind::needs_person, "gave up waiting for a transaction at the source to end",
-                            "Commit or end the transaction named above, and run the same command again."};
-            }
-            if (state().any_in_log() && !options_.once) next_copy_ = Clock::now() + (patience_ * streaming_per_wait);
-            patience_ = std::min<Clock::duration>(patience_ * 2, longest_patience);
-            return;
+    [[nodiscard]] bool any_table_is_changing() const {
+        return std::ranges::any_of(state().tables, [&](const auto& each) { return session_->is_changing(each.first); });
+    }
+
+    [[nodiscard]] bool copies_in_chunks() const {
+        return parts_.source.traits().chunks && state().first_copy_done && !state().position.encoded.empty();
+    }
+
+    [[nodiscard]] bool waits_for_copy() const {
+        const auto waits = [&](TableId table) { return !session_->is_suspended(table); };
+        return state().position.encoded.empty() || std::ranges::any_of(state().awaiting_copy(), waits) ||
+               std::ranges::any_of(state().jobs, &CopyJob::is_mandatory_and_whole);
+    }
+
+    [[nodiscard]] bool has_work() const {
+        return waits_for_copy() || copies_.has_work() || errands_.any() || any_table_is_changing();
+    }
+
+    // A sink that has yet to join may ask for copies.
+    bool is_done() {
+        while (!has_work() && options_.desk != nullptr && options_.desk->expects_sinks()) sleep_for(busy_wait, stop_);
+        return !has_work();
+    }
+
+    // Queues the copies that are needed, and says so in the log once none is.
+    void tend_queue() {
+        if (!state().awaited.empty()) return;
+        if (copies_in_chunks()) queue_needed_copies(recorder_);
+        if ((!state().snapshot_open && state().first_copy_done) || waits_for_copy() || any_table_is_changing()) return;
+        std::vector<TableDetail> details = session_->read_details();
+        recorder_.mark(mark::SnapshotEnded{state().last_snapshot, false});
+        if (!details.empty()) recorder_.mark(mark::Details{std::move(details)});
+    }
+
+    [[nodiscard]] WholeCopyPlan plan_whole_copy() const {
+        WholeCopyPlan plan;
+        const auto add = [&](TableId id) {
+            const CapturedTable& table = *state().find(id);
+            const bool in_chunks = copies_in_chunks() && table.schema->key_kind == KeyKind::strict;
+            if (!in_chunks && !session_->is_changing(id) && !session_->is_suspended(id)) plan.tables.push_back(table);
+        };
+        for (const TableId id : state().awaiting_copy()) add(id);
+        if (!plan.tables.empty()) return plan;
+        std::set<TableId> planned;
+        for (const CopyJob& job : state().jobs) {
+            if (plan.tables.empty()) plan.audience = job.audience;
+            if (job.audience == plan.audience && planned.insert(job.table).second) add(job.table);
+            if (plan.tables.empty()) planned.clear();
         }
-        patience_ = first_patience;
-        if (state().any_in_log()) stream(snapshot->position(), false);
+        if (plan.tables.empty()) plan.audience.clear();
+        return plan;
+    }
+
+    [[nodiscard]] bool whole_copy_is_due() const {
+        return Clock::now() >= next_copy_ && (state().position.encoded.empty() || !plan_whole_copy().tables.empty());
+    }
+
+    std::unique_ptr<Snapshot> take_snapshot() {
+        std::unique_ptr<Snapshot> snapshot = session_->take_snapshot(patience_);
+        if (snapshot) {
+            patience_ = first_patience;
+            return snapshot;
+        }
+        if (options_.once && patience_ >= options_.retry.give_up_after.value_or(longest_patience)) {
+            throw Error{ErrorKind::needs_person, "gave up waiting for a transaction at the source to end",
+                        "Commit or end the transaction named above, and run the same command again."};
+        }
+        if (state().any_in_log() && !state().position.encoded.empty() && !options_.once)
+            next_copy_ = Clock::now() + (patience_ * streaming_per_wait);
+        patience_ = std::min<Clock::duration>(patience_ * 2, longest_patience);
+        return nullptr;
+    }
+
+    void copy_whole() {
+        show(Activity::copying);
+        const WholeCopyPlan plan = plan_whole_copy();
+        const std::unique_ptr<Snapshot> snapshot = take_snapshot();
+        if (!snapshot) return;
+        while (state().any_in_log() && !stream(snapshot->position(), {})) continue;
         recorder_.advance(snapshot->position());
 
-        // The snapshot may lie on either side of a change to a table since `wanted` was made. That table waits.
+        // The snapshot may lie on either side of a change to a table since the plan was made. That table waits.
         watch_catalog();
         std::vector<SchemaPtr> tables;
-        mark::SnapshotBegun begun{.snapshot = SnapshotId{std::to_underlying(state().last_snapshot) + 1}};
-        for (const CapturedTable& before : wanted) {
+        mark::SnapshotBegun begun{SnapshotId{std::to_underlying(state().last_snapshot) + 1}, {}, plan.audience};
+        for (const CapturedTable& before : plan.tables) {
             const CapturedTable* now = state().find(before.schema->id);
-            if (now == nullptr || now->note != before.note || *now->schema != *before.schema) continue;
+            if (now == nullptr || now->note != before.note || *now->schema != *before.schema ||
+                session_->is_changing(before.schema->id) || (now->needs_copy && !plan.audience.empty())) {
+                continue;
+            }
             tables.push_back(now->schema);
             begun.tables.push_back(now->schema->id);
         }
         if (state().snapshot_open) recorder_.mark(mark::SnapshotEnded{state().last_snapshot, true});
         recorder_.append_alone(begun);
 
-        report::info(fmt::format("{}: copying {}", options_.name, describe(tables)));
+        report::info(fmt::format("{}: copying {}{}", options_.name, describe(tables),
+                                 plan.audience.empty() ? "" : " for " + plan.audience));
         const std::size_t waiting = state().awaiting_copy().size();
         try {
-            copy_tables(*snapshot, tables, recorder_, options_.copy_workers, progress_, stop_);
+            // A spool holds what the source has been told to forget, and would be lost with the data directory.
+            Spooler spooler{*session_, snapshot->position()};
+            copy_tables(*snapshot, tables, recorder_, options_.copy_workers, progress_, stop_, plan.audience, [&] {
+                if (!options_.confirm_for_sinks) spooler.tick();
+            });
         } catch (const Error&) {
             if (state().awaiting_copy().size() < waiting) progressed_();
             throw;
@@ -163,10 +270,11 @@ private:
         watch_catalog();
     }
 
-    // True once `until` is reached. With `yield_to_copy`, false as soon as a table needs a copy.
-    bool stream(const Position& until, bool yield_to_copy) {
+    // True once `until` is reached. False if `yields` says so, or the stream must be opened again. Without `yields`
+    // nothing else is done meanwhile.
+    bool stream(const Position& until, const std::function<bool()>& yields) {
+        stream_is_outdated_ = false;
         const std::unique_ptr<ChangeStream> changes = session_->open_stream(until);
-        std::uint64_t revision = recorder_.table_revision();
         ChangeStream::Outcome outcome{};
         while (true) {
             if (stop_.stop_requested()) throw Stopped{};
@@ -175,10 +283,7 @@ private:
             const bool dry = outcome == ChangeStream::Outcome::dry;
             const bool behind = changes->lag() > behind_threshold;
             if (!recorder_.in_transaction()) {
-                const bool looked = catalog_.due();
-                if (looked) watch_catalog();
-                const bool revised = std::exchange(revision, recorder_.table_revision()) != recorder_.table_revision();
-                if (yield_to_copy && (revised || looked) && copy_is_due()) break;
+                if (between_transactions(yields)) break;
                 end_entry_if_due(dry && !behind);
             }
             if (confirm_.due()) confirm(*changes);
@@ -188,13 +293,31 @@ private:
             } else if (recorder_.has_content() && !recorder_.in_transaction()) {
                 std::this_thread::sleep_for(wait_for_disk);
             } else {
-                changes->wait(confirm_period);
+                changes->wait(copies_.busy() ? busy_wait : confirm_period);
             }
         }
         recorder_.drain();
         confirm(*changes);
         changes->close();
         return outcome == ChangeStream::Outcome::reached;
+    }
+
+    // True if the stream should end.
+    bool between_transactions(const std::function<bool()>& yields) {
+        const bool looked = catalog_.due() || session_->catalog_is_due() || (yields && copies_.step());
+        if (looked) watch_catalog();
+        if (!yields || stream_is_outdated_) return stream_is_outdated_;
+        const bool served = errands_.any();
+        if (served) {
+            errands_.serve(parts_, [&] {
+                watch_catalog();
+                return !any_table_is_changing();
+            });
+        }
+        if (!looked && !served && revision_ == recorder_.table_revision()) return false;
+        tend_queue();
+        revision_ = recorder_.table_revision();
+        return yields();
     }
 
     // Group commit: while the disk is busy, transactions join the entry that is waiting.
@@ -210,7 +333,12 @@ private:
 
     void confirm(ChangeStream& changes) {
         Position durable = recorder_.durable_position();
-        changes.confirm(durable);
+        if (!options_.confirm_for_sinks) {
+            changes.confirm(durable);
+        } else if (const Position acknowledged = options_.desk->acknowledged(); !acknowledged.encoded.empty()) {
+            // A sink may still speak of the history before a gap, or of a lost log's.
+            changes.confirm(parts_.source.is_before(durable, acknowledged) ? Position{} : acknowledged);
+        }
         if (durable != started_at_ || Clock::now() - started_ > catalog_period) progressed_();
         progress_.with([&](Progress& shown) {
             shown.position = std::move(durable);
@@ -222,8 +350,14 @@ private:
     SharedProgress& progress_;
     const std::stop_token& stop_;
     const std::function<void()>& progressed_;
+    Position& goal_;
+    Errands& errands_;
     Recorder recorder_;
     std::unique_ptr<SourceSession> session_;
+    const CaptureParts parts_;
+    CopyScheduler copies_{parts_};
+    std::uint64_t revision_ = 0;
+    bool stream_is_outdated_ = false;
     const Position started_at_ = recorder_.durable_position();
     const Clock::time_point started_ = Clock::now();
     Clock::time_point last_entry_;
@@ -233,14 +367,34 @@ private:
     Interval confirm_{confirm_period};
 };
 
+// A crash between the two steps leaves a gap, as before.
+void start_new_history(Source& source, Log& log, SharedProgress& progress, const std::stop_token& stop) {
+    source.discard_history(stop);
+    Recorder recorder{log, progress};
+    for (const auto& [id, table] : recorder.state().tables)
+        recorder.mark(mark::TableStale{id, "the source's history has a gap"});
+    recorder.advance({});
+    recorder.drain();
+}
+
 }  // namespace
 
 bool capture(Source& source, Log& log, const CaptureOptions& options, SharedProgress& progress,
              const std::stop_token& stop) {
     check(source.traits().exact_positions, "a whole copy needs a source with exact positions");
-    Position goal;
+    check(!options.confirm_for_sinks || options.desk != nullptr, "sinks acknowledge through a desk");
+    Undertaking undertaking{.errands = Errands{options.desk}};
     return run_with_retries(options.name, options.retry, progress, stop, [&](const std::function<void()>& progressed) {
-        Capture{source, log, options, progress, stop, progressed}.run(goal);
+        try {
+            Capture{source, log, options, progress, stop, progressed, undertaking}.run();
+        } catch (const Error& error) {
+            if (error.code() != error_code::history_gap || options.on_gap != GapPolicy::recopy) throw;
+            start_new_history(source, log, progress, stop);
+            undertaking.goal = {};
+            undertaking.errands.forget_positions();
+            if (options.desk != nullptr) options.desk->acknowledge({});
+            throw Error{ErrorKind::passing, error.message() + "; every table will be copied again"};
+        }
     });
 }
 

@@ -11,12 +11,12 @@ using namespace std::chrono_literals;
 
 constexpr auto stuck_after = 5s;
 
-std::exception_ptr not_capturing() {
-    return std::make_exception_ptr(Error{ErrorKind::needs_person, "the source is not being captured",
-                                         "`tailrace status` says why. Get it going, then ask again."});
-}
-
 }  // namespace
+
+void CaptureDesk::turn_down(Errand& errand) {
+    errand.answer.set_exception(std::make_exception_ptr(Error{ErrorKind::needs_person, "the source is not being captured",
+                                         "`tailrace status` says why. Get it going, then ask again."}));
+}
 
 std::future<Offset> CaptureDesk::request_copy(CopyRequest request) { return post(std::move(request)); }
 
@@ -27,7 +27,7 @@ std::future<Offset> CaptureDesk::post(std::optional<CopyRequest> copy) {
     std::future<Offset> answer = errand.answer.get_future();
     const std::scoped_lock lock{mutex_};
     if (closed_) {
-        errand.answer.set_exception(not_capturing());
+        turn_down(errand);
     } else {
         errands_.push_back(std::move(errand));
         has_errands_ = true;
@@ -50,7 +50,7 @@ void CaptureDesk::close() {
     const std::scoped_lock lock{mutex_};
     closed_ = true;
     has_errands_ = false;
-    for (Errand& errand : std::exchange(errands_, {})) errand.answer.set_exception(not_capturing());
+    for (Errand& errand : std::exchange(errands_, {})) turn_down(errand);
 }
 
 void CaptureDesk::acknowledge(Position position) {

@@ -51,6 +51,7 @@ public:
     void open();
     // Fails the errands that wait, and those that come.
     void close();
+    static void turn_down(Errand& errand);
     [[nodiscard]] Position acknowledged() const;
 
     void sink_arrived(const std::string& sink);

@@ -20,7 +20,9 @@ public:
     void operator()(const mark::TableDropped& dropped) { remove(dropped.table); }
     // The copy that it now needs is for every sink, and so stands for all that were requested.
     void operator()(const mark::TableStale& stale) {
-        state_.tables.at(stale.table).needs_copy = true;
+        CapturedTable& table = state_.tables.at(stale.table);
+        table.needs_copy = true;
+        table.copy_requested_at[""] = state_.offset;
         forget_jobs(stale.table);
     }
 

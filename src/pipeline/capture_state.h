@@ -18,6 +18,9 @@ struct CapturedTable {
     bool in_log = false;     // A copy has finished, so its streamed changes are kept from then on.
     bool needs_copy = true;  // It has had none, or has gone stale since.
     std::map<std::string, Offset> copy_requested_at;  // The last copy of all rows that must follow, by audience.
+
+    // Follows each finished copy, since a sink can remember a note only once it has the table.
+    [[nodiscard]] mark::TableDefined definition() const { return {schema, 0, note}; }
 };
 
 // A requested copy of one table.
@@ -34,6 +37,7 @@ struct CopyJob {
     std::uint64_t rows = 0;
     std::vector<KeyText> revisit;
 
+    [[nodiscard]] bool is_of_keys() const { return !all_rows && condition.empty(); }
     [[nodiscard]] bool is_mandatory_and_whole() const { return all_rows && !optional; }
 };
 
@@ -68,6 +72,7 @@ struct CaptureState {
     [[nodiscard]] bool any_in_log() const;
     [[nodiscard]] const CopyJob* find(CopyId copy) const;
     [[nodiscard]] const CopyJob* job_under_way(TableId table) const;
+    [[nodiscard]] bool is_paused(const CopyJob& job) const { return copies_paused && job.optional && !job.is_of_keys(); }
 
     [[nodiscard]] std::string encode() const;
     static CaptureState at(const RestartPoint& restart);

@@ -15,6 +15,7 @@ struct ChunkRequest {
     std::string condition;
     KeyText after;              // Empty at the table's start.
     std::vector<KeyText> keys;  // If there are any, there is no scan and no condition.
+    bool with_deletes = false;  // For those of them that have no row.
     std::size_t most_rows = 0;
     std::size_t most_bytes = 0;  // Exceeded only by the last row.
 };
@@ -38,8 +39,10 @@ public:
     // `all_running`, also each change of the transactions that are running, which a table that is new to the stream
     // needs.
     virtual void wait_out_transactions(TableId table, bool all_running) = 0;
-    // Adds a `read` for each row, and a delete for each key that was asked for and has none.
+    // Adds a `read` for each row.
     virtual ChunkRead read(const ChunkRequest& request, FrameBuilder& rows) = 0;
+    // A key's cell, as KeyText holds it. Needs no connection.
+    [[nodiscard]] virtual std::string print(ValueType type, const Cell& cell) const = 0;
 };
 
 }  // namespace tailrace

@@ -6,7 +6,13 @@
 // that checkpoint, and we deliver again from there. So the log may free only what a durable commit has covered.
 #include "pipeline/delivery.h"
 
-#include <fmt/format.h>
+#include <algorithm>
+
+#include "base/error_code.h"
+#include "base/report.h"
+#include "pipeline/capture_desk.h"
+#include "pipeline/delivery_start.h"
+#include "pipeline/delivery_tables.h"
 
 namespace tailrace {
 namespace {
@@ -24,55 +30,47 @@ constexpr auto durable_commit_period = 1s;
 constexpr auto idle_commit_period = 15s;
 constexpr auto idle_wait = 100ms;
 
-Cursor resume_point(const Log& log, const std::optional<Checkpoint>& checkpoint) {
-    const Offset offset = checkpoint ? checkpoint->cursor.offset : Offset{};
-    if (offset < log.begin()) {
-        throw Error{ErrorKind::needs_person,
-                    fmt::format("the target needs the log from entry {}, but retention has freed everything before {}",
-                                std::to_underlying(offset), std::to_underlying(log.begin())),
-                    "The target needs a new copy. Empty its tables, and sync it with another --data and --name."};
-    }
-    const std::optional<Cursor> cursor = log.cursor_at(offset);
-    if (!cursor || (checkpoint && *cursor != checkpoint->cursor)) {
-        throw Error{
-            ErrorKind::needs_person,
-            fmt::format("the target's checkpoint (entry {}) is not in this log: the data directory was restored or "
-                        "copied, and another log wrote to the target",
-                        std::to_underlying(offset)),
-            "Use the data directory that last wrote to this target. If it is lost, drop the source with "
-            "`tailrace drop`, drop the target's tables, and sync again."};
-    }
-    return *cursor;
+// Tables, each with the entry from which a copy of all its rows is sure to follow.
+using ComingCopies = std::map<TableId, Offset>;
+
+bool is_chunk(const Frame& frame) {
+    return std::ranges::any_of(frame.marks, [](const Mark& mark) { return std::holds_alternative<mark::ChunkAdded>(mark); });
 }
 
 class Delivery {
 public:
-    Delivery(const Log& log, std::unique_ptr<SinkSession> session, SharedProgress& progress,
-             const std::function<void()>& progressed)
-        : session_(std::move(session)), progress_(progress), progressed_(progressed) {
-        SinkState state = session_->state();
-        reached_ = {resume_point(log, state.checkpoint), state.checkpoint ? state.checkpoint->position : Position{}};
-        durable_ = state.checkpoint ? Offset{} : reached_.cursor.offset;
-        reader_ = log.read_from(reached_.cursor.offset);
-        progress_.with([&](Progress& shown) {
-            std::erase_if(shown.tables, [&](const auto& entry) { return !state.tables.contains(entry.first); });
-            for (const auto& [id, table] : state.tables) {
-                shown.tables[id].name = table.name.display();
-                set_copied(shown, id, table.copied);
-            }
-            // A target that went back, as one restored from a backup does, needs the log from there.
-            shown.durable_offset = std::min(shown.durable_offset, reached_.cursor.offset);
-        });
+    Delivery(const Log& log, SinkSession& session, const SinkState& state, const DeliveryStart& start,
+             const DeliveryOptions& options, SharedProgress& progress, const std::function<void()>& progressed)
+        : log_(log),
+          session_(session),
+          options_(options),
+          progress_(progress),
+          progressed_(progressed),
+          tables_(options.name, state, start.awaits_copies, [this] -> SinkSession& { return barrier(); }, progress),
+          reached_(start.from),
+          read_to_(reached_.cursor.offset),
+          reader_(log.read_from(read_to_)),
+          durable_(state.checkpoint ? Offset{} : read_to_) {
+        // A target that went back, as one restored from a backup does, needs the log from there.
+        progress_.with([&](Progress& shown) { shown.durable_offset = std::min(shown.durable_offset, read_to_); });
+        show_health();
         show();
     }
 
-    void run(const std::stop_token& log_complete, const std::stop_token& stop) {
+    void wait_for(const ComingCopies& copies) {
+        for (const auto& [table, offset] : copies) tables_.wait_for_copy(table, offset);
+    }
+
+    // With `at_join`, what the target has counts for nothing until the join's entry is delivered.
+    void run(bool at_join, const std::stop_token& log_complete, const std::stop_token& stop) {
+        if (!at_join) heed_wishes();
         while (!stop.stop_requested()) {
             const bool complete = log_complete.stop_requested();
             if (const std::optional<StoredFrame> stored = reader_->next()) {
                 take(*stored);
-                if (stored->ends_entry && open_ && (marks_ >= marks_per_transaction || Clock::now() >= commit_by_))
-                    commit();
+                if (!stored->ends_entry || !is_commit_due()) continue;
+                commit();
+                heed_wishes();
                 continue;
             }
             const bool owed = durable_ != reached_.cursor.offset;
@@ -83,6 +81,7 @@ public:
                 progressed_();
                 show();
             }
+            if (heed_wishes()) continue;
             if (complete) return;
             reader_->wait(idle_wait, log_complete);
         }
@@ -90,74 +89,57 @@ public:
     }
 
 private:
+    [[nodiscard]] bool is_reading_again() const { return read_to_ < reached_.cursor.offset; }
+
     void take(const StoredFrame& stored) {
-        check(stored.offset == reached_.cursor.offset, "the log's reader skipped or repeated an entry");
+        check(stored.offset == read_to_, "the log's reader skipped or repeated an entry");
+        const bool again = is_reading_again();
         Frame frame = decoder_.decode(stored.bytes, stored.size);
-        std::erase_if(frame.batches, [&](const ChangeBatch& batch) { return !wanted(batch); });
-        if (!frame.batches.empty()) begin();
-        piece_.add(std::move(frame.batches), frame.bytes);
-        if (piece_.bytes() >= piece_bytes) flush();
-        for (const Mark& mark : frame.marks) follow(mark);
-        if (stored.ends_entry) {
-            reached_ = {{reached_.cursor.log, stored.epoch, next(stored.offset)}, std::move(frame.position)};
+        if (frame.is_for(options_.name)) {
+            tables_.at(stored.offset, again);
+            const bool chunk = is_chunk(frame);
+            std::erase_if(frame.batches, [&](const ChangeBatch& batch) { return !tables_.wants(batch, chunk); });
+            if (!frame.batches.empty()) begin();
+            // Capture holds the next chunk back until this one is committed.
+            commit_now_ |= chunk && !again;
+            piece_.add(std::move(frame.batches), frame.bytes);
+            if (piece_.bytes() >= piece_bytes) flush();
+            for (const Mark& mark : frame.marks) tables_.follow(mark);
+        }
+        if (!stored.ends_entry) return;
+        read_to_ = next(stored.offset);
+        if (again) {
+            commit_now_ |= !is_reading_again();
+        } else {
+            reached_ = {{reached_.cursor.log, stored.epoch, read_to_}, std::move(frame.position)};
         }
     }
 
-    // A table that has gone stale would not take its changes, and its next copy will hold them.
-    [[nodiscard]] bool wanted(const ChangeBatch& batch) const {
-        const auto found = copied_.find(batch.schema->id);
-        if (found == copied_.end()) {
-            throw Error{
-                ErrorKind::needs_person,
-                fmt::format("the target has no record of table {}", batch.schema->name.display()),
-                "Its bookkeeping was changed. Drop the sink with `tailrace drop`, drop its tables, and sync again."};
+    [[nodiscard]] bool is_commit_due() const {
+        return commit_now_ ||
+               (open_ && (marks_ >= marks_per_transaction || session_.wants_commit() || Clock::now() >= commit_by_));
+    }
+
+    // Between entries. True if it has gone back in the log.
+    bool heed_wishes() {
+        if (is_reading_again()) return false;
+        const DeliveryWishes wishes = options_.wishes != nullptr ? options_.wishes->copy() : DeliveryWishes{};
+        const bool retries = wishes.retries_wanted > wishes.retries_done;
+        if (retries) barrier().retry_parked();
+        const std::optional<Offset> again_from = tables_.pause_only(wishes.paused_tables, read_to_);
+        if (again_from) {
+            if (*again_from < log_.begin()) {
+                throw Error{ErrorKind::needs_person, "retention has freed changes of a table that was paused",
+                            "Copy to the target again with `tailrace snapshot --sink " + options_.name + "`.",
+                            error_code::detached};
+            }
+            read_to_ = *again_from;
+            reader_ = log_.read_from(read_to_);
+            resuming_ = true;
         }
-        return batch.size > 0 && found->second != (batch.ops[0] == Op::read);
-    }
-
-    void follow(const Mark& mark) {
-        const auto is_copied = [&](TableId table) { return copied_.contains(table) && copied_.at(table); };
-        const auto note = [&](TableId table, bool copied) {
-            progress_.with([&](Progress& shown) { set_copied(shown, table, copied); });
-        };
-        std::visit(Overloaded{
-                       [&](const mark::TableDefined& defined) {
-                           if (defined.added_columns == 0 || !is_copied(defined.schema->id)) return;
-                           barrier().add_columns(defined.schema, defined.added_columns);
-                       },
-                       [&](const mark::TableStale& stale) {
-                           if (!is_copied(stale.table)) return;
-                           barrier().invalidate(stale.table);
-                           note(stale.table, false);
-                       },
-                       [&](const mark::TableRemoved& removed) {
-                           barrier().release(removed.table);
-                           copied_.erase(removed.table);
-                           progress_.with([&](Progress& shown) { shown.tables.erase(removed.table); });
-                       },
-                       [&](const mark::CopyBegun& begun) {
-                           barrier().begin_copy(begun.schema);
-                           progress_.with([&](Progress& shown) {
-                               shown.tables[begun.schema->id] = {.name = begun.schema->name.display()};
-                               set_copied(shown, begun.schema->id, false);
-                           });
-                       },
-                       [&](const mark::CopyFinished& finished) {
-                           barrier().finish_copy(finished.schema);
-                           note(finished.schema->id, true);
-                       },
-                       [&](const mark::SnapshotEnded& ended) {
-                           if (!ended.abandoned) barrier().finish_snapshot();
-                       },
-                       [](const auto&) {},
-                   },
-                   mark);
-    }
-
-    void set_copied(Progress& shown, TableId table, bool copied) {
-        copied_[table] = copied;
-        shown.tables[table].phase = copied ? TablePhase::current : TablePhase::copying;
-        tables_changed_ = true;
+        if (open_ || resuming_) commit(true);
+        if (retries) options_.wishes->with([&](DeliveryWishes& now) { now.retries_done = wishes.retries_wanted; });
+        return is_reading_again();
     }
 
     // The session, with every earlier change applied.
@@ -165,19 +147,19 @@ private:
         begin();
         flush();
         ++marks_;
-        return *session_;
+        return session_;
     }
 
     void begin() {
         if (std::exchange(open_, true)) return;
-        session_->begin();
+        session_.begin();
         commit_by_ = Clock::now() + longest_transaction;
         marks_ = 0;
     }
 
     void flush() {
         if (piece_.size() == 0) return;
-        session_->apply(piece_);
+        session_.apply(piece_);
         progress_.with([&](Progress& shown) {
             for (const auto& frame : piece_.frames()) {
                 for (const ChangeBatch& batch : frame) shown.tables[batch.schema->id].rows += batch.size;
@@ -187,57 +169,137 @@ private:
     }
 
     void commit(bool last = false) {
-        const bool durable = last || !open_ || Clock::now() - last_durable_ >= durable_commit_period;
+        const bool durable = last || (!open_ && !commit_now_) || Clock::now() - last_durable_ >= durable_commit_period;
         begin();
         flush();
-        session_->commit(reached_, durable);
-        open_ = false;
+        if (resuming_) tables_.advance_resumed(read_to_, !is_reading_again());
+        resuming_ = is_reading_again();
+        session_.commit(reached_, durable);
+        open_ = commit_now_ = false;
         rows_at_risk_ = !durable;
         if (durable) {
             durable_ = reached_.cursor.offset;
             last_durable_ = Clock::now();
+            progress_.with([&](Progress& shown) {
+                shown.durable_offset = tables_.earliest_hold().value_or(durable_);
+                shown.durable_position = reached_.position;
+            });
         }
         progressed_();
+        show_health();
         show();
     }
 
-    void show() {
-        if (std::exchange(tables_changed_, false)) {
-            copying_ = std::ranges::any_of(copied_, [](const auto& entry) { return !entry.second; });
-        }
-        progress_.with([&](Progress& shown) {
-            shown.activity = copying_ ? Activity::copying : Activity::streaming;
-            shown.offset = reached_.cursor.offset;
-            shown.durable_offset = std::max(shown.durable_offset, durable_);
+    void show_health() {
+        const SinkHealth health = session_.health();
+        const Problems known = progress_.with([&](Progress& shown) {
+            shown.parked_changes = health.parked_changes;
+            return std::exchange(shown.warnings, health.warnings);
         });
+        for (const Problem& warning : health.warnings) {
+            if (!std::ranges::contains(known, warning)) report::warning(options_.name + ": " + warning.message, warning.fix());
+        }
     }
 
-    std::unique_ptr<SinkSession> session_;
+    void show() {
+        progress_.with([&](Progress& shown) {
+            shown.activity = tables_.any_copying() ? Activity::copying : Activity::streaming;
+            shown.offset = read_to_;
+        });
+        if (options_.desk != nullptr) options_.desk->report(options_.name, read_to_);
+    }
+
+    const Log& log_;
+    SinkSession& session_;
+    const DeliveryOptions& options_;
     SharedProgress& progress_;
     const std::function<void()>& progressed_;
-    std::unique_ptr<LogReader> reader_;
-    FrameDecoder decoder_;
-    std::unordered_map<TableId, bool> copied_;
-    bool tables_changed_ = false;
-    bool copying_ = false;
+    DeliveryTables tables_;
 
     Checkpoint reached_;  // After the last whole entry read.
+    Offset read_to_;      // The same, unless the log is being read again for a resumed table.
+    std::unique_ptr<LogReader> reader_;
+    FrameDecoder decoder_;
+    bool resuming_ = false;
+
     Piece piece_;
     bool open_ = false;
+    bool commit_now_ = false;
     std::size_t marks_ = 0;
     Clock::time_point commit_by_;
 
-    Offset durable_{};
+    Offset durable_;
     bool rows_at_risk_ = true;  // An earlier session's last commits may not be durable either.
     Clock::time_point last_durable_ = Clock::now();
+};
+
+// One call of deliver(), through all its sessions.
+class Sessions {
+public:
+    Sessions(const Log& log, Sink& sink, const DeliveryOptions& options, SharedProgress& progress)
+        : log_(log), sink_(sink), options_(options), progress_(progress) {}
+    Sessions(const Sessions&) = delete;
+    Sessions& operator=(const Sessions&) = delete;
+    ~Sessions() {
+        if (options_.desk == nullptr) return;
+        options_.desk->sink_arrived(options_.name);
+        options_.desk->report(options_.name, std::nullopt);
+    }
+
+    // A change that the target refuses need not stop it if the table is about to be copied again. That is how
+    // `snapshot` gets a failed sink going.
+    void attempt(const std::function<void()>& progressed, const std::stop_token& log_complete,
+                 const std::stop_token& stop) {
+        if (!late_) late_ = is_late_for(log_);
+        for (std::optional<Offset> refused_at;;) {
+            const std::unique_ptr<SinkSession> session = sink_.open(options_.feed, stop);
+            const SinkState state = session->state();
+            const Offset known = progress_.with([](const Progress& shown) { return shown.offset; });
+            const DeliveryStart start = find_start({log_, sink_, state, options_, known, *late_}, log_complete, stop);
+            if (options_.desk != nullptr) options_.desk->sink_arrived(options_.name);
+            Delivery delivery{log_, *session, state, start, options_, progress_, progressed};
+            try {
+                if (refused_at && !start.at_join) delivery.wait_for(coming_copies(state, start.from.cursor.offset));
+                delivery.run(start.at_join, log_complete, stop);
+                return;
+            } catch (const Error& error) {
+                const Offset offset = progress_.with([](const Progress& shown) { return shown.offset; });
+                if (error.kind() != ErrorKind::needs_person || error.code() == error_code::detached ||
+                    std::exchange(refused_at, offset) == offset || coming_copies(state, offset).empty()) {
+                    throw;
+                }
+            }
+        }
+    }
+
+private:
+    [[nodiscard]] ComingCopies coming_copies(const SinkState& state, Offset offset) const {
+        ComingCopies copies;
+        for (const auto& [id, table] : CaptureState::read(log_).tables) {
+            const auto at_sink = state.tables.find(id);
+            const Offset from = at_sink != state.tables.end() ? at_sink->second.held_at.value_or(offset) : offset;
+            for (const auto& [audience, requested_at] : table.copy_requested_at) {
+                if ((audience.empty() || audience == options_.name) && requested_at >= from)
+                    copies[id] = std::max(copies[id], requested_at);
+            }
+        }
+        return copies;
+    }
+
+    const Log& log_;
+    Sink& sink_;
+    const DeliveryOptions& options_;
+    SharedProgress& progress_;
+    std::optional<bool> late_;
 };
 
 }  // namespace
 
 bool deliver(const Log& log, Sink& sink, const DeliveryOptions& options, SharedProgress& progress,
              const std::stop_token& log_complete, const std::stop_token& stop) {
+    Sessions sessions{log, sink, options, progress};
     return run_with_retries(options.name, options.retry, progress, stop, [&](const std::function<void()>& progressed) {
-        Delivery{log, sink.open(options.feed, stop), progress, progressed}.run(log_complete, stop);
+        sessions.attempt(progressed, log_complete, stop);
     });
 }
 

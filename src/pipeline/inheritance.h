@@ -24,4 +24,7 @@ std::optional<Inheritance> inherit(const Source& source, const std::string& sour
 // `log` must have no position yet.
 void start_log(Log& log, const Inheritance& inheritance);
 
+// For the capture loop, at the position of the first sink that is awaited.
+void join_awaited_sink(Recorder& recorder);
+
 }  // namespace tailrace

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
+#include <span>
 
 #include "change/frame.h"
 #include "pipeline/appender.h"
@@ -22,7 +24,7 @@ public:
     void begin(Transaction transaction);
     // Starts a change of about `bytes`. The caller then gives each column of the result one cell.
     BatchBuilder& add(const SchemaPtr& schema, Op op, std::size_t bytes) {
-        if (frame_.full()) submit(frame_, false);
+        while (frame_.full()) cut_frame();
         return frame_.add(schema, op, bytes);
     }
     void commit(Position position);
@@ -30,6 +32,8 @@ public:
     void advance(Position position);
     // Inside a transaction or between two.
     void mark(const Mark& mark);
+    // The same, for one sink. An empty `audience` is every consumer.
+    void mark(const Mark& mark, const std::string& audience);
 
     [[nodiscard]] bool in_transaction() const { return in_transaction_; }
     // True if there are changes or marks for end_entry() to append, and not just a position.
@@ -46,10 +50,19 @@ public:
     // For the readers of a snapshot, from any thread while nothing else is recorded: appends an entry of its own.
     void append_alone(FrameBuilder& rows);
     void append_alone(const Mark& mark);
+    void append_alone(FrameBuilder& rows, std::span<const Mark> marks);
+
+    // Shows `tap` the streamed changes of the tables whose chunked copy is under way. The marks that it records land in
+    // the entry of those changes.
+    void set_tap(std::function<void(const ChangeBatch&)> tap) { tap_ = std::move(tap); }
 
 private:
-    void submit(FrameBuilder& frame, bool ends_entry);
+    void cut_frame();
+    [[nodiscard]] std::vector<TableId> tapped_tables() const;
+    Appender::Item finish(FrameBuilder& frame, bool ends_entry);
+    void add_mark(FrameBuilder& frame, const Mark& mark);
     void show(const Mark& mark);
+    void show_table(Progress& shown, TableId id) const;
 
     SharedProgress& progress_;
     Appender appender_;
@@ -61,6 +74,8 @@ private:
     bool entry_has_frames_ = false;
     bool position_moved_ = false;
     std::uint64_t table_revision_ = 0;
+    std::function<void(const ChangeBatch&)> tap_;
+    FrameDecoder tap_decoder_;
     std::mutex alone_mutex_;
 };
 

@@ -113,6 +113,8 @@ public:
     virtual void check_condition(TableId /*table*/, const std::string& /*condition*/) {}
     // True if the table has changed in a way that is not recorded yet, because the stream has not got there.
     [[nodiscard]] virtual bool is_changing(TableId /*table*/) const { return false; }
+    // True once the stream has got there, so that watch_catalog() would record it.
+    [[nodiscard]] virtual bool catalog_is_due() const { return false; }
     // True if the table cannot be followed for now. watch_catalog() says why.
     [[nodiscard]] virtual bool is_suspended(TableId /*table*/) const { return false; }
     // Of the tables in the log.

@@ -14,8 +14,9 @@ constexpr auto give_way_period = 200ms;
 // Turns one part's rows into entries of a frame each, so that sinks apply them as they come.
 class PartWriter final : public RowReceiver {
 public:
-    PartWriter(SchemaPtr schema, const Position& position, Recorder& recorder)
+    PartWriter(SchemaPtr schema, const Position& position, Recorder& recorder, const std::string& audience)
         : schema_(std::move(schema)), recorder_(recorder) {
+        frame_.set_audience(audience);
         frame_.begin({.commit_position = position, .commit_time = wall_time()});
     }
 
@@ -39,12 +40,12 @@ private:
 
 class WholeCopy {
 public:
-    WholeCopy(Snapshot& snapshot, std::vector<CopyPart> parts, Recorder& recorder)
-        : snapshot_(snapshot), id_(recorder.state().last_snapshot), parts_(std::move(parts)), recorder_(recorder) {
+    WholeCopy(Snapshot& snapshot, std::vector<CopyPart> parts, Recorder& recorder, const std::string& audience)
+        : snapshot_(snapshot), id_(recorder.state().last_snapshot), parts_(std::move(parts)), recorder_(recorder), audience_(audience) {
         for (const CopyPart& part : parts_) ++tables_[part.schema->id].parts_left;
     }
 
-    void run(unsigned workers, const std::stop_token& stop) {
+    void run(unsigned workers, const std::stop_token& stop, const std::function<void()>& meanwhile) {
         const std::stop_callback forward{stop, [this] { halt_.request_stop(); }};
         running_ = std::min<std::size_t>(workers, parts_.size());
         {
@@ -57,7 +58,7 @@ public:
                     worker_ended_.notify_all();
                 });
             }
-            halting_on_failure([this] { supervise(); });
+            halting_on_failure([&] { supervise(meanwhile); });
         }
         if (failure_) std::rethrow_exception(failure_);
         if (passing_failure_) std::rethrow_exception(passing_failure_);
@@ -82,11 +83,12 @@ private:
         }
     }
 
-    void supervise() {
+    void supervise(const std::function<void()>& meanwhile) {
         std::unique_lock lock{mutex_};
         while (!worker_ended_.wait_for(lock, give_way_period, [this] { return running_ == 0; })) {
             lock.unlock();
             snapshot_.give_way();
+            if (meanwhile) meanwhile();
             lock.lock();
         }
     }
@@ -96,7 +98,7 @@ private:
         while (const CopyPart* part = take_part()) {
             if (halt_.stop_requested()) throw Stopped{};
             if (!reader) reader = snapshot_.open_reader(halt_.get_token());
-            PartWriter writer{part->schema, snapshot_.position(), recorder_};
+            PartWriter writer{part->schema, snapshot_.position(), recorder_, audience_};
             try {
                 reader->read(*part, writer);
             } catch (const Error& error) {
@@ -115,7 +117,7 @@ private:
             const CopyPart& part = parts_[next_part_++];
             Table& table = tables_[part.schema->id];
             if (table.given_up) continue;
-            if (!std::exchange(table.begun, true)) recorder_.append_alone(mark::CopyBegun{id_, part.schema});
+            if (!std::exchange(table.begun, true)) append({mark::CopyBegun{id_, part.schema}});
             return &part;
         }
         return nullptr;
@@ -125,7 +127,14 @@ private:
         const std::scoped_lock lock{mutex_};
         Table& table = tables_[part.schema->id];
         table.rows += rows;
-        if (--table.parts_left == 0) recorder_.append_alone(mark::CopyFinished{id_, part.schema, table.rows});
+        if (--table.parts_left > 0) return;
+        append({mark::CopyFinished{id_, part.schema, table.rows}, recorder_.state().find(part.schema->id)->definition()});
+    }
+
+    void append(const std::vector<Mark>& marks) {
+        FrameBuilder frame;
+        frame.set_audience(audience_);
+        recorder_.append_alone(frame, marks);
     }
 
     void give_up(const CopyPart& part) {
@@ -138,6 +147,7 @@ private:
     const SnapshotId id_;
     const std::vector<CopyPart> parts_;
     Recorder& recorder_;
+    const std::string& audience_;
     std::stop_source halt_;
 
     std::mutex mutex_;  // Guards every member below.
@@ -152,13 +162,13 @@ private:
 }  // namespace
 
 void copy_tables(Snapshot& snapshot, const std::vector<SchemaPtr>& tables, Recorder& recorder, unsigned workers,
-                 SharedProgress& progress, const std::stop_token& stop) {
+                 SharedProgress& progress, const std::stop_token& stop, const std::string& audience, const std::function<void()>& meanwhile) {
     std::vector<CopyPart> parts = snapshot.plan(tables);
     progress.with([&](Progress& shown) {
         for (const SchemaPtr& table : tables) shown.tables[table->id].expected_rows = 0;
         for (const CopyPart& part : parts) shown.tables[part.schema->id].expected_rows += part.expected_rows;
     });
-    WholeCopy{snapshot, std::move(parts), recorder}.run(workers, stop);
+    WholeCopy{snapshot, std::move(parts), recorder, audience}.run(workers, stop, meanwhile);
 }
 
 }  // namespace tailrace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <stop_token>
 #include <vector>
 
@@ -10,7 +11,9 @@ namespace tailrace {
 
 // Reads `tables` from `snapshot` into the log on `workers` threads, each table between its CopyBegun and CopyFinished.
 // A table that meets a passing error is left unfinished, and that error is thrown once the others are done.
+// `meanwhile` is called on this thread, a few times a second.
 void copy_tables(Snapshot& snapshot, const std::vector<SchemaPtr>& tables, Recorder& recorder, unsigned workers,
-                 SharedProgress& progress, const std::stop_token& stop);
+                 SharedProgress& progress, const std::stop_token& stop, const std::string& audience = {},
+                 const std::function<void()>& meanwhile = {});
 
 }  // namespace tailrace

@@ -37,7 +37,7 @@ public:
             const std::optional<StoredFrame> stored = reader->next();
             check(stored.has_value(), "a log has no frame before its end");
             const Frame frame = FrameDecoder::decode_without_changes(stored->payload());
-            for (const Mark& mark : frame.marks) moment.state.apply(mark);
+            for (const Mark& mark : frame.marks) moment.state.apply(mark, frame.audience);
             if (stored->ends_entry) moment.end = next(moment.end);
         }
         return last_ = std::make_shared<const SourceMoment>(std::move(moment));
