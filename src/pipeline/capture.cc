@@ -106,6 +106,7 @@ public:
             show(Activity::streaming);
             if (reached && is_done()) break;
             if (reached) {
+                session_->present();  // So that the stream can reach what the catalog has shown.
                 stream({}, [&] { return whole_copy_is_due() || !has_work(); });
             } else {
                 reached = stream(goal_, [&] { return whole_copy_is_due(); });

@@ -14,8 +14,9 @@ constexpr auto stuck_after = 5s;
 }  // namespace
 
 void CaptureDesk::turn_down(Errand& errand) {
-    errand.answer.set_exception(std::make_exception_ptr(Error{ErrorKind::needs_person, "the source is not being captured",
-                                         "`tailrace status` says why. Get it going, then ask again."}));
+    errand.answer.set_exception(
+        std::make_exception_ptr(Error{ErrorKind::needs_person, "the source is not being captured",
+                                      "`tailrace status` says why. Get it going, then ask again."}));
 }
 
 std::future<Offset> CaptureDesk::request_copy(CopyRequest request) { return post(std::move(request)); }

@@ -72,7 +72,9 @@ struct CaptureState {
     [[nodiscard]] bool any_in_log() const;
     [[nodiscard]] const CopyJob* find(CopyId copy) const;
     [[nodiscard]] const CopyJob* job_under_way(TableId table) const;
-    [[nodiscard]] bool is_paused(const CopyJob& job) const { return copies_paused && job.optional && !job.is_of_keys(); }
+    [[nodiscard]] bool is_paused(const CopyJob& job) const {
+        return copies_paused && job.optional && !job.is_of_keys();
+    }
 
     [[nodiscard]] std::string encode() const;
     static CaptureState at(const RestartPoint& restart);

@@ -25,7 +25,6 @@ struct ChunkRead {
     Position position;           // Past every commit that the read could see.
     // May be false of a transaction that the read did see, but never true of one that it did not.
     std::function<bool(const Transaction&)> sees;
-    KeyText last_key;
     bool scanned = false;
     std::size_t keys_read = 0;        // From the front of the request's.
     std::uint64_t expected_rows = 0;  // In the whole table; an estimate.

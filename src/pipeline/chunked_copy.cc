@@ -43,7 +43,8 @@ std::size_t bytes_of(const ChangeBatch& batch) {
 
 bool is_all_seen(const ChangeBatch& batch, const std::function<bool(const Transaction&)>& sees) {
     const std::span indexes{batch.transaction_indexes, batch.size};
-    return sees && std::ranges::all_of(indexes, [&](std::uint32_t index) { return sees((*batch.transactions)[index]); });
+    return sees &&
+           std::ranges::all_of(indexes, [&](std::uint32_t index) { return sees((*batch.transactions)[index]); });
 }
 
 // A batch keeps its whole frame alive, with the changes of every other table.
@@ -53,8 +54,8 @@ ChangeBatch detach(const ChangeBatch& batch) {
         for (std::size_t column = 0; column < columns.size(); ++column) columns[column].add(row[column]);
     };
     for (Change change{&batch}; change.index < batch.size; ++change.index) {
-        const bool begins = change.index == 0 ||
-                            batch.transaction_indexes[change.index] != batch.transaction_indexes[change.index - 1];
+        const bool begins =
+            change.index == 0 || batch.transaction_indexes[change.index] != batch.transaction_indexes[change.index - 1];
         if (begins) frame.begin(change.transaction());
         BatchBuilder& builder = frame.add(batch.schema, change.op(), 0);
         copy(change.row(), builder.columns());
@@ -168,7 +169,8 @@ bool ChunkedCopy::collect() {
     if (chunk->read.table_changed) return false;
     if (ready_.empty()) seen_by_all_ = chunk->read.sees;
     if (job().all_rows && chunk->read.expected_rows > 0) {
-        parts_.progress.with([&](Progress& shown) { shown.tables[job().table].expected_rows = chunk->read.expected_rows; });
+        parts_.progress.with(
+            [&](Progress& shown) { shown.tables[job().table].expected_rows = chunk->read.expected_rows; });
     }
     ready_.push_back(*std::move(chunk));
     return true;
@@ -180,23 +182,27 @@ void ChunkedCopy::read_ahead() {
     const bool scanned = ready_.empty() ? its.scanned : its.scanned || ready_.back().read.scanned;
     if (scanned && (!ready_.empty() || its.revisit.empty())) return;
     const std::uint64_t rate = parts_.options.chunk_rows_per_second;
-    ChunkRequest request{.table = table(),
-                         .most_rows = rate > 0 ? std::min<std::size_t>(parts_.options.chunk_rows, rate)
-                                               : parts_.options.chunk_rows,
-                         .most_bytes = chunk_bytes};
+    ChunkRequest request{
+        .table = table(),
+        .most_rows = rate > 0 ? std::min<std::size_t>(parts_.options.chunk_rows, rate) : parts_.options.chunk_rows,
+        .most_bytes = chunk_bytes};
     if (scanned) {
-        const auto count = static_cast<std::ptrdiff_t>(std::min({its.revisit.size(), keys_per_read, request.most_rows}));
+        const auto count =
+            static_cast<std::ptrdiff_t>(std::min({its.revisit.size(), keys_per_read, request.most_rows}));
         request.keys.assign(its.revisit.begin(), its.revisit.begin() + count);
         request.with_deletes = its.is_of_keys() && its.optional;
     } else {
         request.condition = its.condition;
-        request.after = ready_.empty() ? its.last_key : ready_.back().read.last_key;
+        request.after = ready_.empty() ? its.last_key : ready_.back().last_key;
     }
     task_ = std::async(std::launch::async, [this, request = std::move(request)] {
         FrameBuilder rows;
         ChunkRead read = reader_->read(request, rows);
-        return std::optional{
-            Chunk{request.table.schema, std::move(read), FrameDecoder{}.decode_copy(rows.finish_frame().view()).batches}};
+        Chunk chunk{request.table.schema, std::move(read),
+                    FrameDecoder{}.decode_copy(rows.finish_frame().view()).batches};
+        if (!chunk.rows.empty() && request.keys.empty())
+            chunk.last_key = key_text(*reader_, *chunk.schema, {chunk.rows.back().columns, chunk.rows.back().size - 1});
+        return std::optional{std::move(chunk)};
     });
 }
 
@@ -222,7 +228,7 @@ void ChunkedCopy::append(const Chunk& chunk) {
     frame.begin({.commit_position = parts_.state().position, .commit_time = wall_time()});
     const MergedChunk merged = merge_chunk(schema, chunk.rows, streamed_, chunk.read.sees, frame);
 
-    std::vector<Mark> marks{mark::ChunkAdded{id_, its.table, its.scanned ? its.last_key : chunk.read.last_key,
+    std::vector<Mark> marks{mark::ChunkAdded{id_, its.table, its.scanned ? its.last_key : chunk.last_key,
                                              its.scanned || chunk.read.scanned, merged.rows, chunk.read.keys_read}};
     const auto read_keys = std::span{its.revisit}.first(chunk.read.keys_read);
     for (const Change& change : merged.to_revisit) {

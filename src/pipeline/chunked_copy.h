@@ -59,6 +59,7 @@ private:
         SchemaPtr schema;
         ChunkRead read;
         std::vector<ChangeBatch> rows;
+        KeyText last_key;
         Clock::time_point read_at = Clock::now();
     };
 

@@ -32,7 +32,8 @@ void check_request(const CaptureState& state, const CopyRequest& request, const 
     for (const TableId id : tables) {
         const CapturedTable* table = state.find(id);
         if (table == nullptr) {
-            throw Error{ErrorKind::usage, "a table to copy is no longer captured", "`tailrace status` lists the tables."};
+            throw Error{ErrorKind::usage, "a table to copy is no longer captured",
+                        "`tailrace status` lists the tables."};
         }
         const TableSchema& schema = *table->schema;
         if (schema.key_kind != KeyKind::strict && (!request.condition.empty() || !request.keys.empty())) {
@@ -96,7 +97,8 @@ void join_sink(Recorder& recorder, const std::string& sink, bool was_awaited, co
     }
 }
 
-// The tap has the copy under way revisit the key, so that copy must be one that reaches every sink and cannot be stopped.
+// The tap has the copy under way revisit the key, so that copy must be one that reaches every sink and cannot be
+// stopped.
 void expect_incomplete_row(Recorder& recorder, TableId table, KeyText key) {
     const CaptureState& state = recorder.state();
     if (const CopyJob* job = state.job_under_way(table)) {

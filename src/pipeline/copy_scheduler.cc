@@ -105,7 +105,8 @@ void CopyScheduler::fail(CopyId id, const Error& error) {
     const std::string subject = "the copy of " + parts_.state().find(job.table)->schema->name.display();
     const bool passing = error.kind() == ErrorKind::passing;
     if (job.optional && !passing) {
-        report::warning(fmt::format("{}: gave up {}: {}", parts_.options.name, subject, error.message()), error.remedy());
+        report::warning(fmt::format("{}: gave up {}: {}", parts_.options.name, subject, error.message()),
+                        error.remedy());
         abandon_copy(parts_.recorder, id);
         return;
     }

@@ -34,7 +34,8 @@ constexpr auto idle_wait = 100ms;
 using ComingCopies = std::map<TableId, Offset>;
 
 bool is_chunk(const Frame& frame) {
-    return std::ranges::any_of(frame.marks, [](const Mark& mark) { return std::holds_alternative<mark::ChunkAdded>(mark); });
+    return std::ranges::any_of(frame.marks,
+                               [](const Mark& mark) { return std::holds_alternative<mark::ChunkAdded>(mark); });
 }
 
 class Delivery {
@@ -46,7 +47,8 @@ public:
           options_(options),
           progress_(progress),
           progressed_(progressed),
-          tables_(options.name, state, start.awaits_copies, [this] -> SinkSession& { return barrier(); }, progress),
+          tables_(
+              options.name, state, start.awaits_copies, [this] -> SinkSession& { return barrier(); }, progress),
           reached_(start.from),
           read_to_(reached_.cursor.offset),
           reader_(log.read_from(read_to_)),
@@ -197,7 +199,8 @@ private:
             return std::exchange(shown.warnings, health.warnings);
         });
         for (const Problem& warning : health.warnings) {
-            if (!std::ranges::contains(known, warning)) report::warning(options_.name + ": " + warning.message, warning.fix());
+            if (!std::ranges::contains(known, warning))
+                report::warning(options_.name + ": " + warning.message, warning.fix());
         }
     }
 

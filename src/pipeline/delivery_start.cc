@@ -63,10 +63,11 @@ private:
         if (is_ours || is_freed ? join_is_retained() && join_->offset >= offset : join_is_unused()) return at_join();
         if (is_freed) freed(offset);
         if (!is_ours) {
-            detached(fmt::format("the target's checkpoint (entry {}) is not in this log: the data directory was restored "
-                                 "or copied, and another log wrote to the target",
-                                 std::to_underlying(offset)),
-                     "Use the data directory that last wrote to this target. If it is lost, copy to the target again with");
+            detached(
+                fmt::format("the target's checkpoint (entry {}) is not in this log: the data directory was restored "
+                            "or copied, and another log wrote to the target",
+                            std::to_underlying(offset)),
+                "Use the data directory that last wrote to this target. If it is lost, copy to the target again with");
         }
         return {checkpoint, join_ && (capture_.snapshot_open || offset <= capture_.settled_at)};
     }
@@ -120,7 +121,8 @@ bool is_late_for(const Log& log) {
     return log.begin() > Offset{} || (CaptureState::read(log).first_copy_done && !began_without_copies(log));
 }
 
-DeliveryStart find_start(const StartInquiry& inquiry, const std::stop_token& log_complete, const std::stop_token& stop) {
+DeliveryStart find_start(const StartInquiry& inquiry, const std::stop_token& log_complete,
+                         const std::stop_token& stop) {
     while (true) {
         const bool complete = log_complete.stop_requested();
         StartFinder finder{inquiry, stop};

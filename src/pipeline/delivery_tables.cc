@@ -126,9 +126,9 @@ bool DeliveryTables::wants(const ChangeBatch& batch, bool is_chunk) const {
     const auto found = tables_.find(batch.schema->id);
     if (found == tables_.end()) {
         if (awaits_copies_ || again_ || is_chunk) return false;
-        throw Error{ErrorKind::needs_person,
-                    fmt::format("the target has no record of table {}", batch.schema->name.display()),
-                    fmt::format("Its bookkeeping was changed. Copy to it again with `tailrace snapshot --sink {}`.", sink_)};
+        throw Error{
+            ErrorKind::needs_person, fmt::format("the target has no record of table {}", batch.schema->name.display()),
+            fmt::format("Its bookkeeping was changed. Copy to it again with `tailrace snapshot --sink {}`.", sink_)};
     }
     const Table& table = found->second;
     if (batch.size == 0 || !is_due(&table)) return false;

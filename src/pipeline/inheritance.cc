@@ -16,7 +16,8 @@ bool is_whole(const SinkState::Table& table) {
 
 }  // namespace
 
-// The log starts where the sink that is furthest behind stands, with that sink's tables. Others join as it reaches them.
+// The log starts where the sink that is furthest behind stands, with that sink's tables. Others join as it reaches
+// them.
 std::optional<Inheritance> inherit(const Source& source, const std::string& source_identity,
                                    const std::map<std::string, SinkState>& sinks) {
     std::vector<mark::SinkAwaited> awaited;

@@ -89,7 +89,8 @@ void Recorder::cut_frame() {
     const std::vector<TableId> tables = tapped_tables();
     Appender::Item item = finish(frame_, false);
     std::vector<ChangeBatch> tapped;
-    for (const TableId table : tables) tapped.append_range(tap_decoder_.decode_copy(item.payload.view(), table).batches);
+    for (const TableId table : tables)
+        tapped.append_range(tap_decoder_.decode_copy(item.payload.view(), table).batches);
     appender_.submit(std::move(item));
     for (const ChangeBatch& batch : tapped) tap_(batch);
 }

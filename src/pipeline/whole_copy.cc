@@ -41,7 +41,11 @@ private:
 class WholeCopy {
 public:
     WholeCopy(Snapshot& snapshot, std::vector<CopyPart> parts, Recorder& recorder, const std::string& audience)
-        : snapshot_(snapshot), id_(recorder.state().last_snapshot), parts_(std::move(parts)), recorder_(recorder), audience_(audience) {
+        : snapshot_(snapshot),
+          id_(recorder.state().last_snapshot),
+          parts_(std::move(parts)),
+          recorder_(recorder),
+          audience_(audience) {
         for (const CopyPart& part : parts_) ++tables_[part.schema->id].parts_left;
     }
 
@@ -128,7 +132,8 @@ private:
         Table& table = tables_[part.schema->id];
         table.rows += rows;
         if (--table.parts_left > 0) return;
-        append({mark::CopyFinished{id_, part.schema, table.rows}, recorder_.state().find(part.schema->id)->definition()});
+        append(
+            {mark::CopyFinished{id_, part.schema, table.rows}, recorder_.state().find(part.schema->id)->definition()});
     }
 
     void append(const std::vector<Mark>& marks) {
@@ -162,7 +167,8 @@ private:
 }  // namespace
 
 void copy_tables(Snapshot& snapshot, const std::vector<SchemaPtr>& tables, Recorder& recorder, unsigned workers,
-                 SharedProgress& progress, const std::stop_token& stop, const std::string& audience, const std::function<void()>& meanwhile) {
+                 SharedProgress& progress, const std::stop_token& stop, const std::string& audience,
+                 const std::function<void()>& meanwhile) {
     std::vector<CopyPart> parts = snapshot.plan(tables);
     progress.with([&](Progress& shown) {
         for (const SchemaPtr& table : tables) shown.tables[table->id].expected_rows = 0;

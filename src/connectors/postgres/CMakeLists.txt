@@ -1,1 +1,1 @@
-tailrace_library(postgres PUBLIC tailrace_pipeline PostgreSQL::PostgreSQL)
+tailrace_library(postgres PUBLIC tailrace_pipeline PostgreSQL::PostgreSQL PRIVATE tailrace::xxhash)

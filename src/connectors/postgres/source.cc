@@ -93,6 +93,7 @@ public:
         postgres::check_condition(address_, tables_.table(table).root().name, condition, stop_);
     }
     [[nodiscard]] bool is_changing(TableId table) const override { return tables_.is_changing(table); }
+    [[nodiscard]] bool catalog_is_due() const override { return tables_.catalog_is_due(); }
     [[nodiscard]] bool is_suspended(TableId table) const override { return tables_.is_suspended(table); }
 
     std::vector<TableDetail> read_details() override {

@@ -1,5 +1,5 @@
-// Apart from generated columns' expressions, nothing here takes a lock on a user's table, so watching never waits
-// behind DDL. Partition trees come from pg_inherits for that reason.
+// Apart from generated columns' expressions and row filters, nothing here takes a lock on a user's table, so watching
+// never waits behind DDL. Partition trees come from pg_inherits for that reason.
 #include "connectors/postgres/source_catalog.h"
 
 #include <fmt/format.h>
@@ -8,14 +8,15 @@
 #include <unordered_map>
 
 #include "connectors/postgres/connection.h"
+#include "connectors/postgres/source_foreign_publication.h"
 
 namespace tailrace::postgres {
 namespace {
 
 constexpr const char* session_query = R"(
 SELECT current_user, current_database(), has_database_privilege(current_database(), 'CREATE'),
-       pg_snapshot_xmax(pg_current_snapshot()), running
-FROM (SELECT) one LEFT JOIN pg_snapshot_xip(pg_current_snapshot()) running ON true)";
+       pg_current_snapshot(), pg_is_in_recovery(),
+       CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END)";
 
 constexpr std::string_view list_query = R"(
 SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition,
@@ -23,7 +24,9 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition,
                                        AND deptype = 'e')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'm', 'f', 'v') AND c.relpersistence <> 't'
-  AND n.nspname NOT IN ('information_schema', $1) AND NOT starts_with(n.nspname, 'pg_'))";
+  AND n.nspname NOT IN ('information_schema', $1) AND NOT starts_with(n.nspname, 'pg_')
+  AND NOT EXISTS (SELECT FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = c.oid AND objsubid = 0
+                  AND starts_with(description, $2)))";
 
 // ATTACH PARTITION rewrites the pg_attribute row of every user column. So a partition that still has one written by the
 // same command as its ctid's was made by CREATE TABLE .. PARTITION OF.
@@ -45,7 +48,7 @@ ORDER BY tree.root, depth, c.oid)";
 
 constexpr const char* attributes_query = R"(
 SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.attgenerated,
-       CASE WHEN a.attgenerated = 'v' OR a.attgenerated = 's' AND current_setting('server_version_num')::int < 180000 THEN
+       CASE WHEN a.attgenerated = 'v' OR a.attgenerated = 's' AND $2::bool THEN
          (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum) END,
        CASE WHEN a.atthasmissing THEN array_to_string(a.attmissingval, '') END, a.xmin,
        CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation END
@@ -77,20 +80,22 @@ FROM pg_publication_rel m JOIN pg_class c ON c.oid = m.prrelid JOIN pg_namespace
 WHERE m.prpubid = $1 {})";
 
 void read_session(Connection& connection, Catalog& catalog) {
-    for (Fields row : connection.query(session_query)) {
-        catalog.role = row.text();
-        catalog.database = row.text();
-        catalog.may_create = row.flag();
-        catalog.visibility.first_unassigned = row.number<std::uint64_t>();
-        catalog.visibility.running.push_back(static_cast<std::uint32_t>(row.number<std::uint64_t>()));
-    }
+    const Result session = connection.query(session_query);
+    Fields row = session.first();
+    catalog.role = row.text();
+    catalog.database = row.text();
+    catalog.may_create = row.flag();
+    catalog.visibility = Visibility::parse(row.text());
+    catalog.on_standby = row.flag();
+    catalog.read_at = parse_lsn(row.text());
 }
 
 std::vector<ListedRelation> list_relations(Connection& connection, std::optional<TableId> only) {
-    const std::string skipped{bookkeeping_schema};
-    const Result rows = only ? connection.query(fmt::format("{} AND c.oid = $2", list_query),
-                                                {skipped, std::to_string(std::to_underlying(*only))})
-                             : connection.query(fmt::format("{} ORDER BY 2, 3", list_query), {skipped});
+    const std::string schema{bookkeeping_schema};
+    const std::string comment{bookkeeping_comment};
+    const Result rows = only ? connection.query(fmt::format("{} AND c.oid = $3", list_query),
+                                                {schema, comment, std::to_string(std::to_underlying(*only))})
+                             : connection.query(fmt::format("{} ORDER BY 2, 3", list_query), {schema, comment});
     std::vector<ListedRelation> listed;
     for (Fields row : rows)
         listed.push_back({row.number<Oid>(), {row.text(), row.text()}, row.letter(), row.flag(), row.flag()});
@@ -111,7 +116,7 @@ std::string read_tables(Connection& connection, const std::vector<Oid>& roots, C
                                    .file = row.number<Oid>(),
                                    .highest_attribute = row.number<std::uint32_t>(),
                                    .identity = row.letter(),
-                                   .owned = row.flag(),
+                                   .owned = row.flag() && !catalog.on_standby,
                                    .readable = row.flag(),
                                    .row_security = row.flag()});
     }
@@ -125,7 +130,8 @@ std::string read_tables(Connection& connection, const std::vector<Oid>& roots, C
     }
     std::string all = oid_array(oids);
     std::set<Oid> types;
-    for (Fields row : connection.query(attributes_query, {all})) {
+    const bool may_withhold_stored = catalog.version < 18 || !catalog.manages_publication;
+    for (Fields row : connection.query(attributes_query, {all, may_withhold_stored ? "t" : "f"})) {
         std::vector<Attribute>& attributes = relations.at(row.number<Oid>())->attributes;
         attributes.push_back({row.number<std::uint32_t>(), row.text(), row.number<Oid>(), row.number<int>(), row.text(),
                               row.letter(), row.text(), row.nullable(), row.number<std::uint32_t>(), row.text()});
@@ -194,22 +200,50 @@ std::string publication_options(int version, bool inserts_only) {
                        version >= 18 ? ", publish_generated_columns = stored" : "");
 }
 
-std::string SourceTable::row_filter() const { return {}; }
+Visibility Visibility::parse(std::string_view snapshot) {
+    Visibility visibility;
+    snapshot.remove_prefix(snapshot.find(':') + 1);
+    while (!snapshot.empty()) {
+        const std::string_view first = snapshot.substr(0, snapshot.find_first_of(":,"));
+        const std::uint64_t xid = parse_number<std::uint64_t>(first).value_or(0);
+        if (visibility.first_unassigned == 0) {
+            visibility.first_unassigned = xid;
+        } else {
+            visibility.running.push_back(static_cast<std::uint32_t>(xid));
+        }
+        snapshot.remove_prefix(std::min(first.size() + 1, snapshot.size()));
+    }
+    return visibility;
+}
+
+std::string SourceTable::row_filter() const {
+    const std::vector<const Relation*> all = leaves();
+    if (all.empty()) return {};
+    if (std::ranges::all_of(all, [&](const Relation* leaf) { return leaf->row_filter == all[0]->row_filter; }))
+        return all[0]->row_filter;
+    std::string filter;
+    for (const Relation* leaf : all) {
+        const std::string its = leaf->row_filter.empty() ? "true" : leaf->row_filter;
+        append_item(filter, fmt::format("tableoid = {} AND ({})", leaf->oid, its), " OR ");
+    }
+    return "(" + filter + ")";
+}
 
 std::string publication_name(const SourceOptions& options) {
     return options.publication.empty() ? "tailrace_" + options.name : options.publication;
-}
-
-Catalog read_catalog(Connection& connection, const SourceOptions& options,
-                     const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only) {
-    return read_catalog(connection, publication_name(options), wanted, only);
 }
 
 std::string inserts_publication(const std::string& publication) { return publication + "_inserts"; }
 
 Catalog read_catalog(Connection& connection, const std::string& publication,
                      const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only) {
-    Catalog catalog{.version = connection.version()};
+    return read_catalog(connection, SourceOptions{.publication = publication}, wanted, only);
+}
+
+Catalog read_catalog(Connection& connection, const SourceOptions& options,
+                     const std::function<bool(const ListedRelation&)>& wanted, std::optional<TableId> only) {
+    const std::string publication = publication_name(options);
+    Catalog catalog{.version = connection.version(), .manages_publication = options.manage_publication};
     connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
     read_session(connection, catalog);
     catalog.listed = list_relations(connection, only);
@@ -219,8 +253,13 @@ Catalog read_catalog(Connection& connection, const std::string& publication,
             roots.push_back(listed.oid);
     }
     const std::string relations = read_tables(connection, roots, catalog);
-    catalog.changes = read_publication(connection, publication, only ? &relations : nullptr);
-    catalog.inserts = read_publication(connection, inserts_publication(publication), only ? &relations : nullptr);
+    if (options.manage_publication) {
+        catalog.changes = read_publication(connection, publication, only ? &relations : nullptr);
+        catalog.inserts = read_publication(connection, inserts_publication(publication), only ? &relations : nullptr);
+    } else {
+        apply_foreign_publication(connection, publication, relations, catalog);
+    }
+    if (catalog.on_standby) catalog.may_create = catalog.changes.owned = catalog.inserts.owned = false;
     connection.execute("COMMIT");
     return catalog;
 }

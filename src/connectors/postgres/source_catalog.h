@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "connectors/postgres/position.h"
 #include "connectors/postgres/sql.h"
 #include "connectors/postgres/types.h"
 #include "pipeline/source_options.h"
@@ -26,6 +27,7 @@ struct Attribute {
     std::optional<std::string> missing_value;  // What rows older than the column read.
     std::uint32_t version = 0;
     std::string collation;  // Unless it is the database's.
+    bool withheld = false;  // A stored generated column that the user's publication does not send.
 };
 
 struct Relation {
@@ -55,6 +57,7 @@ struct Relation {
 // A table as the user thinks of it: a plain one, or a partitioned one with all its partitions.
 struct SourceTable {
     std::vector<Relation> relations;  // The root first.
+    std::string publication_fault;    // What the user's publication does that keeps it from being followed.
 
     [[nodiscard]] const Relation& root() const { return relations.front(); }
     [[nodiscard]] TableId id() const { return TableId{root().oid}; }
@@ -75,7 +78,8 @@ struct Publication {
     struct Member {
         Oid membership = 0;  // Of its pg_publication_rel row, which is new each time that it is added.
         TableName name;
-        bool filtered = false;
+        bool filtered = false;         // In a publication of ours.
+        bool hides_new_files = false;  // The table may be truncated, or unlogged for a while, without a word.
     };
 
     std::string name;
@@ -84,6 +88,7 @@ struct Publication {
     std::uint32_t version = 0;
     std::string options;  // In the form that publication_options() gives.
     std::map<Oid, Member> members;
+    bool sends_all_rows = true;  // Inserts, updates and deletes. Only of the user's.
 };
 
 // Which transactions a read of the catalog could see.
@@ -92,6 +97,8 @@ struct Visibility {
     std::vector<std::uint32_t> running;
 
     [[nodiscard]] bool sees(std::uint32_t xid) const;
+    // From the text of a pg_snapshot.
+    static Visibility parse(std::string_view snapshot);
 };
 
 struct Catalog {
@@ -99,7 +106,11 @@ struct Catalog {
     std::string role;
     std::string database;
     bool may_create = false;
+    bool on_standby = false;
+    bool manages_publication = true;  // If not, the user's stands for both publications.
     Visibility visibility;
+    Lsn read_at{};  // The stream can reach it, and has then shown what is here, unless that was committed
+                    // asynchronously.
     std::vector<ListedRelation> listed;
     std::map<TableId, SourceTable> tables;
     TypeCatalog types;
@@ -108,7 +119,7 @@ struct Catalog {
 
     // Whether the stream carries the column's values.
     [[nodiscard]] bool carries(const Attribute& attribute) const {
-        return attribute.generated == '\0' || (attribute.generated == 's' && version >= 18);
+        return attribute.generated == '\0' || (attribute.generated == 's' && version >= 18 && !attribute.withheld);
     }
 };
 

@@ -10,187 +10,174 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
 
-#include "base/encoding.h"
+#include "connectors/postgres/source_note.h"
 #include "connectors/postgres/source_shape.h"
 
 namespace tailrace::postgres {
 namespace {
 
-constexpr std::uint64_t note_format = 1;
-
 // SET LOGGED gives a table a new file, and nothing keeps a partition that no publication names from being unlogged.
 constexpr const char* may_have_been_unlogged = "a partition may have been unlogged for a while";
-
-struct RelationNote {
-    Oid parent = 0;
-    std::uint32_t link_version = 0;
-    Oid file = 0;
-    Oid membership = 0;
-    std::vector<std::uint32_t> attribute_versions;
-};
-
-struct Note {
-    std::uint32_t publication_version = 0;
-    std::uint32_t highest_attribute = 0;
-    std::map<Oid, RelationNote> relations;
-};
 
 const Publication& publication_of(const TableSchema& schema, const Catalog& catalog) {
     return schema.inserts_only ? catalog.inserts : catalog.changes;
 }
 
-Note take_note(const SourceTable& table, const Publication& publication) {
-    Note note{publication.version, table.root().highest_attribute};
-    for (const Relation& relation : table.relations) {
-        RelationNote& noted = note.relations[relation.oid] = {relation.parent, relation.link_version, relation.file};
-        if (publication.members.contains(relation.oid))
-            noted.membership = publication.members.at(relation.oid).membership;
-        for (const Attribute& attribute : relation.attributes) noted.attribute_versions.push_back(attribute.version);
-    }
-    return note;
+const Column* find_column(const TableSchema& schema, ColumnId id) {
+    const auto found = std::ranges::find(schema.columns, id, &Column::id);
+    return found != schema.columns.end() ? &*found : nullptr;
 }
 
-std::string encode(const Note& note) {
-    Buffer bytes;
-    Encoder out{bytes};
-    out.number(note_format);
-    out.number(note.publication_version);
-    out.number(note.highest_attribute);
-    out.number(note.relations.size());
-    for (const auto& [oid, relation] : note.relations) {
-        for (const std::uint32_t field :
-             {oid, relation.parent, relation.link_version, relation.file, relation.membership}) {
-            out.number(field);
-        }
-        out.number(relation.attribute_versions.size());
-        for (const std::uint32_t version : relation.attribute_versions) out.number(version);
-    }
-    return std::string(bytes.view());
+std::vector<ColumnId> key_ids(const TableSchema& schema) {
+    std::vector<ColumnId> ids;
+    for (const std::uint32_t column : schema.key) ids.push_back(schema.columns[column].id);
+    return ids;
 }
 
-Note decode(std::string_view bytes) {
-    Decoder in{bytes};
-    in.expect_version(note_format, "a table's note in the log");
-    const auto field = [&] { return in.number<std::uint32_t>(); };
-    Note note{field(), field()};
-    for (auto left = in.count(); left > 0; --left) {
-        RelationNote& relation = note.relations[field()];
-        relation = {field(), field(), field(), field()};
-        for (auto versions = in.count(); versions > 0; --versions) relation.attribute_versions.push_back(field());
-    }
-    return note;
-}
-
-// Why `now` is not just `before` with columns added at the end, or nothing.
-std::string shape_change(const TableSchema& before, const TableSchema& now) {
-    if (now.name != before.name) return "was renamed to " + now.name.display();
-    for (std::size_t i = 0; i < before.columns.size(); ++i) {
-        const Column& old = before.columns[i];
-        const std::string subject = "had its column " + quote(old.name);
-        if (i >= now.columns.size() || now.columns[i].id != old.id) return subject + " dropped";
-        if (now.columns[i].name != old.name) return subject + " renamed to " + quote(now.columns[i].name);
-        if (now.columns[i].source_type != old.source_type) {
-            return fmt::format("{} changed from type {} to {}", subject, old.source_type, now.columns[i].source_type);
-        }
-    }
-    if (now.computed != before.computed) return "had a generated column added, dropped or changed";
-    for (const TypeDefinition& type : before.types) {
-        if (std::ranges::contains(now.types, type)) continue;
-        return fmt::format("uses type {}, whose definition has changed", TableName{type.schema, type.name}.display());
-    }
-    if (now.key != before.key || now.key_kind != before.key_kind) return "had its key changed";
-    return {};
+// Without a rewrite the stored bytes stay, but another type may print them differently, as timestamptz does.
+bool prints_alike(std::string_view one, std::string_view other) {
+    const auto family = [](std::string_view type) {
+        std::string name{type};
+        if (const auto open = name.find('('); open != std::string::npos && !name.contains('"'))
+            name.erase(open, name.find(')') + 1 - open);
+        return name == "character varying" ? "text" : name;
+    };
+    return family(one) == family(other);
 }
 
 class Comparison {
 public:
     Comparison(const CapturedTable& known, const SourceTable& table, const Catalog& catalog)
-        : known_(known),
+        : known_(*known.schema),
           table_(table),
-          schema_(schema_of(table, catalog, known.schema->inserts_only)),
+          catalog_(catalog),
+          schema_(schema_of(table, catalog, known_.inserts_only)),
           publication_(publication_of(schema_, catalog)),
-          before_(decode(known.note)),
-          now_(take_note(table, publication_)) {}
+          before_(Note::decode(known.note)),
+          now_(Note::of(table, catalog, publication_)) {
+        now_.admitted_as = before_.is_complete ? before_.admitted_as : known_.name;
+    }
 
-    Drift run() {
-        stop_if(shape_change(*known_.schema, schema_));
-        if (drift_.stop.empty()) {
-            compare_relations();
-            compare_publication();
-            fill_backfills();
-        }
+    Drift run(const CapturedTable& known) {
+        compare_relations();
+        compare_publication();
+        compare_types();
+        compare_old_columns();
+        fill_backfills();
         if (!drift_.stop.empty()) return drift_;
-        schema_.version = known_.schema->version;
-        const auto added = static_cast<std::uint32_t>(schema_.columns.size() - known_.schema->columns.size());
-        if (added > 0) ++schema_.version;
-        std::string note = encode(now_);
-        if (added > 0 || note != known_.note) {
-            drift_.definition = {added > 0 ? std::make_shared<const TableSchema>(schema_) : known_.schema, added,
-                                 std::move(note)};
+        schema_.version = known_.version;
+        const bool altered = schema_ != known_;
+        if (altered) ++schema_.version;
+        std::string note = now_.encode();
+        if (altered || note != known.note) {
+            const auto added = std::ranges::count_if(schema_.columns, [&](const Column& each) { return is_new(each); });
+            drift_.definition = {altered ? std::make_shared<const TableSchema>(schema_) : known.schema,
+                                 static_cast<std::uint32_t>(added), std::move(note)};
         }
         return drift_;
     }
 
 private:
-    void stop_if(std::string cause) {
-        if (drift_.stop.empty()) drift_.stop = std::move(cause);
-    }
+    [[nodiscard]] bool is_new(const Column& column) const { return find_column(known_, column.id) == nullptr; }
 
     void compare_relations() {
         for (const auto& [oid, old] : before_.relations) {
             const auto found = now_.relations.find(oid);
             if (found == now_.relations.end() || found->second.parent != old.parent ||
                 found->second.link_version != old.link_version) {
-                stop_if("had a partition detached or dropped");
-            } else if (found->second.file != old.file && found->second.attribute_versions != old.attribute_versions) {
+                drift_.stale = "it had a partition detached or dropped";
+            } else if (found->second.file == old.file) {
+                continue;
+            } else if (found->second.attribute_versions != old.attribute_versions) {
                 drift_.stale = "it was rewritten";
-            } else if (found->second.file != old.file && old.membership == 0) {
+            } else if (old.membership == 0) {
                 drift_.stale = may_have_been_unlogged;
+            } else if (publication_.members.contains(oid) && publication_.members.at(oid).hides_new_files) {
+                drift_.stale = "it may have been truncated or unlogged, which its publication would not show";
             }
         }
         for (const Relation& relation : table_.relations) {
             if (before_.relations.contains(relation.oid)) continue;
-            if (!relation.born_as_partition) stop_if(fmt::format("had partition {} attached", relation.name.display()));
-            if (membership_of(relation, table_, schema_) == Membership::required)
-                drift_.stale = "it has a new partition";
+            if (!is_published_from_birth(relation)) drift_.stale = "it has a new partition";
             if (relation.holds_rows() && relation.file != relation.oid) drift_.stale = may_have_been_unlogged;
+            if (!relation.born_as_partition)
+                drift_.stale = fmt::format("it had partition {} attached", relation.name.display());
             has_new_partition_ = true;
         }
+    }
+
+    [[nodiscard]] bool is_published_from_birth(const Relation& partition) const {
+        if (catalog_.manages_publication) return membership_of(partition, table_, schema_) != Membership::required;
+        return now_.relations.at(partition.oid).membership == now_.relations.at(table_.root().oid).membership;
     }
 
     void compare_publication() {
         if (now_.publication_version != before_.publication_version) drift_.stale = "its publication was altered";
         for (const Relation& relation : table_.relations) {
             const auto member = publication_.members.find(relation.oid);
-            const auto old = before_.relations.find(relation.oid);
             if (member != publication_.members.end() && member->second.filtered) {
-                stop_if(fmt::format("was given a row filter or a column list in publication {}", publication_.name));
+                drift_.stop =
+                    fmt::format("was given a row filter or a column list in publication {}", publication_.name);
             }
-            if (old == before_.relations.end()) continue;
-            if (membership_of(relation, table_, schema_) != Membership::required) continue;
-            if (member == publication_.members.end()) {
-                // A table that needs a copy anyway is simply published again.
-                if (known_.needs_copy) continue;
-                stop_if(fmt::format("was taken out of publication {}, so its changes are not sent", publication_.name));
-            } else if (member->second.membership != old->second.membership) {
+            const auto old = before_.relations.find(relation.oid);
+            const bool matters =
+                !catalog_.manages_publication || membership_of(relation, table_, schema_) == Membership::required;
+            if (matters && old != before_.relations.end() &&
+                old->second.membership != now_.relations.at(relation.oid).membership) {
                 drift_.stale = "it was out of its publication for a while";
             }
         }
     }
 
+    // A new label changes no row. A renamed one changes every row that has it.
+    void compare_types() {
+        for (const TypeDefinition& old : known_.types) {
+            const auto is_changed = [&](const TypeDefinition& type) {
+                const bool by_labels = before_.is_complete && old.kind == TypeDefinition::Kind::enumeration;
+                return type.schema == old.schema && type.name == old.name &&
+                       (by_labels ? type.kind != old.kind : type != old);
+            };
+            if (std::ranges::any_of(schema_.types, is_changed))
+                drift_.stale = fmt::format("its type {} was altered", TableName{old.schema, old.name}.display());
+        }
+        for (const auto& [label, version] : before_.label_versions) {
+            if (now_.label_versions.contains(label) && now_.label_versions.at(label) != version)
+                drift_.stale = "an enum label was renamed";
+        }
+    }
+
+    void compare_old_columns() {
+        for (Column& column : schema_.columns) {
+            const Column* old = find_column(known_, column.id);
+            if (old == nullptr) continue;
+            if (prints_alike(old->source_type, column.source_type) && old->type.kind == column.type.kind) {
+                column.backfill = old->backfill;
+                column.backfill_text = old->backfill_text;
+            } else {
+                drift_.stale = fmt::format("its column {} changed from type {} to {}", quote(old->name),
+                                           old->source_type, column.source_type);
+            }
+        }
+        if (schema_.computed != known_.computed) drift_.stale = "it had a generated column added, dropped or changed";
+        if (key_ids(schema_) != key_ids(known_) || schema_.key_kind != known_.key_kind)
+            drift_.stale = "its key was changed";
+    }
+
     // Postgres keeps the value that old rows read until the table is next rewritten. The column's default says nothing:
     // it may have been changed since.
     void fill_backfills() {
-        const std::size_t old_count = known_.schema->columns.size();
-        std::ranges::copy(known_.schema->columns, schema_.columns.begin());
-        // The stream gives only columns' names, so one that came and went could be taken for a new one.
-        if (now_.highest_attribute - before_.highest_attribute != schema_.columns.size() - old_count) {
-            stop_if("had a column added and dropped again");
+        const auto added = static_cast<std::size_t>(
+            std::ranges::count_if(schema_.columns, [&](const Column& each) { return is_new(each); }));
+        if (added == 0) return;
+        // The stream gives only columns' names, so one that has gone could be taken for a new one.
+        if (now_.highest_attribute - before_.highest_attribute != added ||
+            schema_.columns.size() != known_.columns.size() + added) {
+            drift_.stale = "it had columns both added and dropped";
         }
-        for (Column& column : std::span{schema_.columns}.subspan(old_count)) {
-            if (has_new_partition_) drift_.stale = "it got a column and a partition at once";
+        if (has_new_partition_) drift_.stale = "it got a column and a partition at once";
+        for (Column& column : schema_.columns) {
+            if (!is_new(column)) continue;
             std::set<std::optional<std::string>> values;
             for (const Relation* leaf : table_.leaves()) values.insert(leaf->find(column.name)->missing_value);
             if (values.size() > 1) drift_.stale = "its partitions disagree on a new column";
@@ -201,12 +188,13 @@ private:
         }
     }
 
-    const CapturedTable& known_;
+    const TableSchema& known_;
     const SourceTable& table_;
+    const Catalog& catalog_;
     TableSchema schema_;
     const Publication& publication_;
     const Note before_;
-    const Note now_;
+    Note now_;
     bool has_new_partition_ = false;
     Drift drift_;
 };
@@ -215,11 +203,14 @@ private:
 
 mark::TableDefined define(const SourceTable& table, const Catalog& catalog, bool inserts_only) {
     auto schema = std::make_shared<const TableSchema>(schema_of(table, catalog, inserts_only));
-    std::string note = encode(take_note(table, publication_of(*schema, catalog)));
+    std::string note = Note::of(table, catalog, publication_of(*schema, catalog)).encode();
     return {std::move(schema), 0, std::move(note)};
 }
 
 Drift compare(const CapturedTable& known, const SourceTable& table, const Catalog& catalog) {
+    if (!catalog.manages_publication && !catalog.changes.members.contains(table.root().oid))
+        return {.stop =
+                    fmt::format("was taken out of publication {}, so its changes are not sent", catalog.changes.name)};
     if (const auto obstacle = obstacle_to_capture(table))
         return {.stop = "cannot be followed any more: " + obstacle->message};
     const auto lacking = leaves_without_identity(table, catalog);
@@ -229,18 +220,14 @@ Drift compare(const CapturedTable& known, const SourceTable& table, const Catalo
                                     &leaf == &table.root() ? "any more" : "on partition " + leaf.name.display()),
                 .stop_remedy = identity_fix(table, leaf, catalog).value_or("")};
     }
-    return Comparison{known, table, catalog}.run();
+    return Comparison{known, table, catalog}.run(known);
 }
 
 Error unfollowed_change(const TableName& table, std::string_view cause, std::string_view first_step) {
     return {
         ErrorKind::needs_person, fmt::format("table {} {}", table.display(), cause),
-        fmt::format("{}Run the same command with --exclude {} to go on without it. To copy it afresh, then drop it at "
-                    "the target (or empty it there and make the same change) and run without --exclude. Until then the "
-                    "source keeps WAL for this slot.",
-                    first_step.empty()
-                        ? ""
-                        : fmt::format("Give it a primary key, or run: {} If that is not enough: ", first_step),
+        fmt::format("{} It is then copied again. To go on without it, run with --exclude {}.",
+                    first_step.empty() ? "Undo that." : fmt::format("Give it a primary key, or run: {}", first_step),
                     literal(table.display()))};
 }
 

@@ -15,15 +15,15 @@ namespace tailrace::postgres {
 mark::TableDefined define(const SourceTable& table, const Catalog& catalog, bool inserts_only);
 
 struct Drift {
-    std::string stop;                              // Why capture cannot go on, if it cannot.
-    std::string stop_remedy;                       // What to do about it before anything else.
+    std::string stop;                              // Why the table cannot be followed, if it cannot.
+    std::string stop_remedy;                       // Statements that mend that.
     std::string stale;                             // Why the table must be copied again, if it must.
-    std::optional<mark::TableDefined> definition;  // If it differs from the log's.
+    std::optional<mark::TableDefined> definition;  // If it differs from the log's. An equal schema is the same pointer.
 };
 
 Drift compare(const CapturedTable& known, const SourceTable& table, const Catalog& catalog);
 
-// The error for a table that changed in a way that is not followed.
+// The error for a table that cannot be followed as it is.
 Error unfollowed_change(const TableName& table, std::string_view cause, std::string_view first_step = {});
 
 }  // namespace tailrace::postgres

@@ -85,6 +85,11 @@ void PublicationPlan::finish(std::vector<std::string>& statements, Problems& pro
         append_edits(statements, target, "DROP", extra);
     }
     if (script.empty()) return;
+    if (catalog_.on_standby) {
+        problems.push_back(
+            {"the source is a standby, where tables cannot be published", "On the primary, run:", join(script, " ")});
+        return;
+    }
     problems.push_back(
         {fmt::format("role {} has no permission to publish {}: that takes owning the tables and the publication, "
                      "and the CREATE privilege on the database",

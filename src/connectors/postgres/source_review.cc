@@ -4,23 +4,41 @@
 
 #include <algorithm>
 
+#include "base/error_code.h"
 #include "base/text.h"
-#include "connectors/postgres/source_drift.h"
+#include "connectors/postgres/source_note.h"
 #include "connectors/postgres/source_publication.h"
 #include "connectors/postgres/source_shape.h"
-#include "connectors/postgres/source_slot.h"
 
 namespace tailrace::postgres {
 namespace {
 
 constexpr std::string_view default_schema = "public";
 
-bool is_selected(const ListedRelation& relation, const TableFilter& filter) {
-    return filter.selects(relation.name, default_schema) &&
-           (!relation.belongs_to_a_tool || filter.names_outright(relation.name, default_schema));
+Problem warning(std::string message, std::string remedy = {}) {
+    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
 }
 
-void unpublish_if_unsafe(const Catalog& catalog, const SourceTable& table, Review& result) {
+bool is_signal_table(const TableName& name, const SourceOptions& options) {
+    return options.signal_table && options.signal_table->matches(name, default_schema);
+}
+
+bool is_selected(const ListedRelation& relation, const SourceOptions& options) {
+    return options.tables.selects(relation.name, default_schema) && !is_signal_table(relation.name, options) &&
+           (!relation.belongs_to_a_tool || options.tables.names_outright(relation.name, default_schema));
+}
+
+TableName admitted_as(const CapturedTable& known) {
+    const Note note = Note::decode(known.note);
+    return note.is_complete ? note.admitted_as : known.schema->name;
+}
+
+void suspend(TableId id, Problem why, Review& result) {
+    result.stops.push_back(why);
+    result.suspended.try_emplace(id, std::move(why));
+}
+
+void unpublish_if_unsafe(const Catalog& catalog, const SourceTable& table, Problem& why, Review& result) {
     const auto published = [&](const Relation* relation) { return catalog.changes.members.contains(relation->oid); };
     const std::vector<const Relation*> lacking = leaves_without_identity(table, catalog);
     if (lacking.empty() || (!published(&table.root()) && std::ranges::none_of(lacking, published))) return;
@@ -33,25 +51,26 @@ void unpublish_if_unsafe(const Catalog& catalog, const SourceTable& table, Revie
         result.unsafe[table.id()] = sql;
         return;
     }
-    result.stops.back().message +=
-        ", and the application's updates and deletes of it may fail until the owner runs " + sql;
+    why.message += ", and the application's updates and deletes of it may fail until the owner runs " + sql;
 }
 
-// Returns the table's schema, unless it stops capture.
+// Returns the table's schema, unless it has gone or cannot be followed.
 SchemaPtr follow(const Catalog& catalog, const CapturedTable& known, Review& result) {
-    const TableName& name = known.schema->name;
-    const auto found = catalog.tables.find(known.schema->id);
-    Drift drift{.stop = "was dropped, or became a partition"};
-    if (found != catalog.tables.end()) drift = compare(known, found->second, catalog);
-    if (!drift.stop.empty()) {
-        result.stops.push_back(Problem::from(unfollowed_change(name, drift.stop, drift.stop_remedy)));
-        if (found != catalog.tables.end() && !known.schema->inserts_only)
-            unpublish_if_unsafe(catalog, found->second, result);
+    const TableId id = known.schema->id;
+    const auto found = catalog.tables.find(id);
+    if (found == catalog.tables.end()) {
+        result.dropped.push_back(id);
         return nullptr;
     }
-    if (!drift.stale.empty()) result.drift.emplace_back(mark::TableStale{known.schema->id, drift.stale});
+    const Drift drift = compare(known, found->second, catalog);
+    if (!drift.stop.empty()) {
+        Problem why = Problem::from(unfollowed_change(found->second.root().name, drift.stop, drift.stop_remedy));
+        if (!known.schema->inserts_only) unpublish_if_unsafe(catalog, found->second, why, result);
+        suspend(id, std::move(why), result);
+        return nullptr;
+    }
     if (!drift.definition) return known.schema;
-    result.drift.emplace_back(*drift.definition);
+    result.drift[id] = drift;
     return drift.definition->schema;
 }
 
@@ -61,40 +80,55 @@ public:
         : catalog_(catalog), state_(state), options_(options), publications_(catalog) {}
 
     Review run() {
+        if (!catalog_.manages_publication && !check_foreign_publication()) return std::move(result_);
         for (const auto& [id, known] : state_.tables) review_known(known);
         for (const ListedRelation& listed : catalog_.listed) {
-            if (is_selected(listed, options_.tables) && !followed_.contains(TableId{listed.oid})) review_new(listed);
+            if (is_selected(listed, options_) && !followed_.contains(TableId{listed.oid})) review_new(listed);
         }
+        review_signal_table();
         check_patterns();
-        check_publication(catalog_.changes, false);
-        check_publication(catalog_.inserts, true);
-        // The script that `check --sql` prints must make the publication before it adds the keyless tables.
-        publications_.finish(result_.statements, result_.refusals);
+        if (catalog_.manages_publication) {
+            check_publication(catalog_.changes, false);
+            check_publication(catalog_.inserts, true);
+            // The script that `check --sql` prints must make the publication before it adds the keyless tables.
+            publications_.finish(result_.statements, result_.refusals);
+        }
         refuse_keyless();
         return std::move(result_);
     }
 
 private:
+    [[nodiscard]] bool is_left_unpublished(const SourceTable& table) const {
+        return !catalog_.manages_publication && !catalog_.changes.members.contains(table.root().oid);
+    }
+
+    // A table that was selected under another name stays so, unless its new name is excluded.
+    [[nodiscard]] bool is_still_selected(const CapturedTable& known) const {
+        const auto found = catalog_.tables.find(known.schema->id);
+        const TableName& name = found != catalog_.tables.end() ? found->second.root().name : known.schema->name;
+        const TableFilter& filter = options_.tables;
+        if (is_signal_table(name, options_)) return false;
+        if (found != catalog_.tables.end() && is_left_unpublished(found->second))
+            return filter.names_outright(name, default_schema);
+        return filter.selects(name, default_schema) || (filter.selects(admitted_as(known), default_schema) &&
+                                                        TableFilter{{}, filter.exclude}.selects(name, default_schema));
+    }
+
     // A table that has had no copy yet has no past to stay true to, and is reviewed as a new one.
     void review_known(const CapturedTable& known) {
         const TableId id = known.schema->id;
-        if (!options_.tables.selects(known.schema->name, default_schema)) {
+        if (!is_still_selected(known)) {
             result_.removals.push_back(id);
-            result_.warnings.push_back(
-                {fmt::format("table {} is no longer selected, so it leaves the publication and its copies "
-                             "stay as they are",
-                             known.schema->name.display()),
-                 "To follow it again later, drop it at each target first.",
-                 {},
-                 Problem::Severity::warning});
+            result_.warnings.push_back(warning(
+                fmt::format(
+                    "table {} is no longer selected, so it leaves the publication and its copies stay as they are",
+                    known.schema->name.display()),
+                "To follow it again later, drop it at each target first."));
             return;
         }
-        if (!known.in_log) {
-            const auto found = catalog_.tables.find(id);
-            if (found == catalog_.tables.end() || !review_table(catalog_, known).stops.empty()) {
-                result_.removals.push_back(id);
-                return;
-            }
+        if (!known.in_log && (!catalog_.tables.contains(id) || !review_table(catalog_, known).stops.empty())) {
+            result_.removals.push_back(id);
+            return;
         }
         followed_.insert(id);
         const SchemaPtr schema = follow(catalog_, known, result_);
@@ -102,29 +136,59 @@ private:
         const SourceTable& table = catalog_.tables.at(id);
         if (schema->inserts_only &&
             (options_.keyless != KeylessPolicy::insert_only || leaves_without_identity(table, catalog_).empty())) {
-            result_.warnings.push_back(
-                {fmt::format("table {} is captured insert-only: its updates and deletes are not copied",
-                             schema->name.display()),
-                 "To copy them too, give it a key, run once with --exclude, drop it at the target, and run again.",
-                 {},
-                 Problem::Severity::warning});
+            result_.warnings.push_back(warning(
+                fmt::format("table {} is captured insert-only: its updates and deletes are not copied",
+                            schema->name.display()),
+                "To copy them too, give it a key, run once with --exclude, drop it at the target, and run again."));
         }
         if (known.needs_copy) {
-            if (auto obstacle = obstacle_to_copy(table, catalog_)) result_.stops.push_back(*std::move(obstacle));
+            if (auto obstacle = obstacle_to_copy(table, catalog_)) suspend(id, *std::move(obstacle), result_);
         }
         if (!publications_.may_include(table, *schema)) {
-            result_.stops.push_back(
-                {fmt::format("table {} is not wholly in the publication, and role {} may not add to it",
-                             schema->name.display(), quote(catalog_.role)),
-                 "Have the owner run:", join(publications_.additions_for(table, *schema), " ")});
+            suspend(id,
+                    {fmt::format("table {} is not wholly in the publication, and role {} may not add to it",
+                                 schema->name.display(), quote(catalog_.role)),
+                     "Have the owner run:", join(publications_.additions_for(table, *schema), " ")},
+                    result_);
         }
         publications_.include(table, *schema);
         result_.tables.push_back(schema);
     }
 
+    void refuse_unpublished(const TableName& name) {
+        result_.refusals.push_back(
+            {fmt::format("table {} is not in publication {}", name.display(), catalog_.changes.name),
+             "Add it in a migration:",
+             fmt::format("ALTER PUBLICATION {} ADD TABLE {};", quote(catalog_.changes.name), quote(name))});
+    }
+
+    void review_signal_table() {
+        if (!options_.signal_table) return;
+        const auto found = std::ranges::find_if(
+            catalog_.tables, [&](const auto& each) { return is_signal_table(each.second.root().name, options_); });
+        const SourceTable* table = found != catalog_.tables.end() ? &found->second : nullptr;
+        if (table == nullptr || !table->root().holds_rows() || table->root().attributes.size() != 3 ||
+            obstacle_to_capture(*table) || !leaves_without_identity(*table, catalog_).empty()) {
+            result_.refusals.push_back(
+                {fmt::format("signal table {} is missing, or is not a plain table of three columns with a primary key",
+                             options_.signal_table->text()),
+                 "Create it:",
+                 fmt::format("CREATE TABLE {} (id text PRIMARY KEY, type text NOT NULL, data text);",
+                             options_.signal_table->text())});
+        } else if (is_left_unpublished(*table)) {
+            refuse_unpublished(table->root().name);
+        } else {
+            publications_.include(*table, schema_of(*table, catalog_, false));
+            result_.signal_table = table->root().oid;
+        }
+    }
+
     void review_new(const ListedRelation& listed) {
         const std::string name = listed.name.display();
-        if (listed.is_partition || listed.kind == 'v') {
+        const auto found = catalog_.tables.find(TableId{listed.oid});
+        if (!catalog_.manages_publication && !catalog_.changes.members.contains(listed.oid)) {
+            if (options_.tables.names_outright(listed.name, default_schema)) refuse_unpublished(listed.name);
+        } else if (listed.is_partition || listed.kind == 'v') {
             if (!options_.tables.names_outright(listed.name, default_schema)) return;
             leave_out(listed, {fmt::format("{} is a {}", name, listed.is_partition ? "partition" : "view"),
                                "Name the table that it belongs to or reads from."});
@@ -132,7 +196,7 @@ private:
             leave_out(listed, {fmt::format("{} is a {}, whose changes cannot be followed", name,
                                            listed.kind == 'm' ? "materialized view" : "foreign table"),
                                "Leave it out with --exclude."});
-        } else if (const auto found = catalog_.tables.find(TableId{listed.oid}); found != catalog_.tables.end()) {
+        } else if (found != catalog_.tables.end()) {
             if (auto obstacle = obstacle_to_capture(found->second)) {
                 leave_out(listed, *std::move(obstacle));
             } else {
@@ -152,10 +216,7 @@ private:
         const KeylessPolicy policy = options_.keyless;
         if (!lacking.empty() && policy == KeylessPolicy::skip) {
             result_.warnings.push_back(
-                {fmt::format("table {} has no replica identity, and is skipped", table.root().name.display()),
-                 {},
-                 {},
-                 Problem::Severity::warning});
+                warning(fmt::format("table {} has no replica identity, and is skipped", table.root().name.display())));
             return;
         }
         mark::TableDefined defined = define(table, catalog_, !lacking.empty() && policy == KeylessPolicy::insert_only);
@@ -211,8 +272,9 @@ private:
         for (const TablePattern& pattern : options_.tables.include) {
             const auto matches = [&](const TableName& name) { return pattern.matches(name, default_schema); };
             if (std::ranges::any_of(catalog_.listed, matches, &ListedRelation::name) ||
-                std::ranges::any_of(state_.tables,
-                                    [&](const auto& known) { return matches(known.second.schema->name); })) {
+                std::ranges::any_of(state_.tables, [&](const auto& known) {
+                    return matches(known.second.schema->name) || matches(admitted_as(known.second));
+                })) {
                 continue;
             }
             std::vector<std::string> names;
@@ -230,30 +292,51 @@ private:
         }
         if (result_.tables.empty() && result_.warnings.empty() && result_.refusals.empty() && result_.stops.empty() &&
             keyless_names_.empty()) {
-            result_.warnings.push_back({fmt::format("database {} has no table to capture yet", catalog_.database),
-                                        "Check that the address names the right database.",
-                                        {},
-                                        Problem::Severity::warning});
+            result_.warnings.push_back(
+                warning(fmt::format("database {} has no table to capture yet", catalog_.database),
+                        "Check that the address names the right database."));
         }
     }
 
+    void halt(const Problem& why) {
+        result_.stops.insert(result_.stops.begin(), why);
+        result_.halt = why.error();
+    }
+
+    bool check_foreign_publication() {
+        const Publication& publication = catalog_.changes;
+        if (!publication.exists) {
+            halt({fmt::format("publication {} does not exist in database {}", publication.name, catalog_.database),
+                  "Check its name, or create it in a migration."});
+        } else if (!publication.sends_all_rows) {
+            halt({fmt::format("publication {} leaves out inserts, updates or deletes, so no copy would stay right",
+                              publication.name),
+                  "Change it in a migration:",
+                  fmt::format("ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');",
+                              quote(publication.name))});
+        }
+        return !result_.halt;
+    }
+
     void check_publication(const Publication& publication, bool inserts_only) {
-        const bool in_use = std::ranges::any_of(state_.tables, [&](const auto& known) {
-            return known.second.in_log && (!inserts_only || known.second.schema->inserts_only);
-        });
+        const bool in_use =
+            !state_.position.encoded.empty() && std::ranges::any_of(state_.tables, [&](const auto& known) {
+                return known.second.in_log && (!inserts_only || known.second.schema->inserts_only);
+            });
         const std::string wanted = publication_options(catalog_.version, inserts_only);
         if (!publication.exists && in_use) {
-            result_.stops = {{fmt::format("publication {} was dropped, so changes since then are lost to the slot",
-                                          publication.name),
-                              start_again(options_.name)}};
+            const std::string message =
+                fmt::format("publication {} was dropped, so changes since then are lost to the slot", publication.name);
+            const std::string remedy = "Run with --on-gap recopy, which copies every table again.";
+            result_.stops.clear();
+            if (!options_.recopies_after_gap) result_.stops.push_back({message, remedy});
+            result_.halt = {ErrorKind::needs_person, message, remedy, error_code::history_gap};
         } else if (publication.exists && publication.options != wanted) {
-            result_.stops.insert(
-                result_.stops.begin(),
-                {fmt::format("publication {} has other options than tailrace needs ({})", publication.name,
-                             publication.options),
-                 "If it is someone else's, choose another --name. Otherwise run this, after which its tables are "
-                 "copied again:",
-                 fmt::format("ALTER PUBLICATION {} SET ({});", quote(publication.name), wanted)});
+            halt({fmt::format("publication {} has other options than tailrace needs ({})", publication.name,
+                              publication.options),
+                  "If it is someone else's, choose another --name. Otherwise run this, after which its tables are "
+                  "copied again:",
+                  fmt::format("ALTER PUBLICATION {} SET ({});", quote(publication.name), wanted)});
         }
     }
 
@@ -270,7 +353,8 @@ private:
 }  // namespace
 
 bool is_of_interest(const ListedRelation& relation, const CaptureState& state, const SourceOptions& options) {
-    return state.find(TableId{relation.oid}) != nullptr || is_selected(relation, options.tables);
+    return state.find(TableId{relation.oid}) != nullptr || is_selected(relation, options) ||
+           is_signal_table(relation.name, options);
 }
 
 Review review(const Catalog& catalog, const CaptureState& state, const SourceOptions& options) {

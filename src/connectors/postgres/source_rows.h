@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "connectors/postgres/pgoutput.h"
@@ -13,10 +14,13 @@ public:
     RowDecoder(SourceTables& tables, Recorder& recorder) : tables_(tables), recorder_(recorder) {}
 
     // Call as each transaction begins.
-    void begin(const CommitId& transaction) { transaction_ = transaction; }
+    void begin(const CommitId& transaction) {
+        transaction_ = transaction;
+        tables_.reach(transaction.lsn);
+    }
     void describe(RelationMessage message, std::uint32_t xid);
     // False for a relation that is not in the log, whose changes are dropped.
-    bool is_captured(Oid relation) { return binding(relation).schema != nullptr; }
+    bool is_captured(Oid relation) { return tables_.is_in_log(relation); }
 
     // `type` is the message's letter, and `bytes` its size.
     void record(char type, const RowMessage& row, std::size_t bytes);
@@ -29,13 +33,19 @@ private:
     };
     struct Binding {
         RelationMessage message;
-        std::optional<TableId> table;
+        bool fresh = true;
         SchemaPtr schema;
         std::vector<Source> sources;  // One for each column of the schema.
         std::optional<std::uint64_t> revision;
+        std::vector<std::size_t> alterable_cells;
+        std::set<std::string, std::less<>> familiar_values;  // Of those.
     };
 
     Binding& binding(Oid relation);
+    Binding& described(Oid relation);
+    void check_types(Binding& bound, const RowMessage& row);
+    void expect_rest_of(const Binding& bound, const RowMessage& row);
+    void take_signal(const RowMessage& row);
     static void add_old(const Binding& bound, const RowMessage& row, std::span<ColumnBuilder> columns);
     static void add_new(const Binding& bound, const RowMessage& row, std::span<ColumnBuilder> columns);
 

@@ -28,8 +28,8 @@ Key key_of(const SourceTable& table, const Catalog& catalog) {
     Key key{KeyKind::strict, root.identity == 'i' ? root.identity_index : Names{}};
     if (key.columns.empty())
         key = {root.primary_key_deferrable ? KeyKind::deferred : KeyKind::strict, root.primary_key};
-    const bool carried =
-        std::ranges::all_of(key.columns, [&](const auto& name) { return catalog.carries(*root.find(name)); });
+    const bool carried = std::ranges::all_of(
+        key.columns, [&](const auto& name) { return root.find(name) != nullptr && catalog.carries(*root.find(name)); });
     return carried && !key.columns.empty() ? key : Key{};
 }
 
@@ -84,6 +84,11 @@ std::optional<std::string> identity_fix(const SourceTable& table, const Relation
 }
 
 std::optional<Problem> obstacle_to_capture(const SourceTable& table) {
+    if (!table.publication_fault.empty()) {
+        return Problem{
+            fmt::format("the publication of table {} {}", table.root().name.display(), table.publication_fault),
+            "Publish all its partitions alike, or leave the table out with --exclude."};
+    }
     for (const Relation* leaf : table.leaves()) {
         const std::string subject = leaf == &table.root() ? fmt::format("table {}", leaf->name.display())
                                                           : fmt::format("partition {} of {}", leaf->name.display(),

@@ -145,13 +145,11 @@ private:
             case 'U':
             case 'D':
                 read_row(type, in, row_);
-                if (rows_.is_captured(row_.relation) && is_new()) rows_.record(type, row_, bytes);
+                if (is_new({&row_.relation, 1})) rows_.record(type, row_, bytes);
                 break;
             case 'T': {
                 const std::vector<Oid> relations = read_truncate(in);
-                if (std::ranges::any_of(relations, [&](Oid oid) { return rows_.is_captured(oid); }) && is_new()) {
-                    rows_.truncate(relations);
-                }
+                if (is_new(relations)) rows_.truncate(relations);
                 break;
             }
             case 'M': on_message(read_logical_message(in)); break;
@@ -193,6 +191,12 @@ private:
         if (replaying_ && transaction_ != position_.last_commit) diverged();
         has_changes_ = true;
         return !replaying_;
+    }
+
+    // A change to a table that is not in the log counts too, since the table may be by the time that we start again.
+    bool is_new(std::span<const Oid> relations) {
+        return (!replaying_ || std::ranges::any_of(relations, [&](Oid oid) { return rows_.is_captured(oid); })) &&
+               is_new();
     }
 
     void on_message(const LogicalMessage& message) {

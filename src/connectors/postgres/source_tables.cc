@@ -6,8 +6,7 @@
 
 #include "base/report.h"
 #include "connectors/postgres/errors.h"
-#include "connectors/postgres/source_drift.h"
-#include "connectors/postgres/source_slot.h"
+#include "connectors/postgres/source_passing_schema.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -17,6 +16,16 @@ using namespace std::chrono_literals;
 constexpr int most_rounds = 4;
 constexpr auto visibility_wait = 20ms;
 constexpr auto longest_visibility_wait = 30s;
+constexpr int most_spoiled_copies = 5;
+
+constexpr const char* types_digest_query = R"(
+SELECT pg_current_snapshot(), sum(hashtext(version)) FROM (
+  SELECT concat(oid, ' ', xmin) FROM pg_enum WHERE enumtypid = ANY($1::oid[])
+  UNION ALL
+  SELECT concat(attnum, ' ', a.xmin) FROM pg_type t JOIN pg_attribute a ON attrelid = typrelid WHERE t.oid = ANY($1::oid[])
+) parts (version))";
+
+Lsn position_of(const Recorder& recorder) { return WalPosition::decode(recorder.state().position).lsn; }
 
 }  // namespace
 
@@ -29,54 +38,117 @@ Catalog SourceTables::read(std::optional<TableId> only) {
 
 void SourceTables::adopt(Catalog catalog) {
     catalog_ = std::move(catalog);
-    owners_.clear();
     read_alone_.clear();
-    for (const auto& [id, table] : catalog_.tables) {
-        for (const Relation& relation : table.relations) owners_[relation.oid] = id;
-    }
+    for (const auto& [id, table] : catalog_.tables) note_types(table, catalog_.types);
 }
 
-void SourceTables::record(const Review& review) {
+// The stream may still send a type that the table no longer has, so none is forgotten.
+void SourceTables::note_types(const SourceTable& table, const TypeCatalog& types) {
+    std::set<Oid> all_parts;
+    for (const Attribute& attribute : table.root().attributes) {
+        std::set<Oid> parts;
+        types.collect_alterable(attribute.type, parts);
+        if (!parts.empty()) type_checks_[table.id()].alterable.insert(attribute.type);
+        all_parts.merge(parts);
+    }
+    if (!all_parts.empty()) type_checks_[table.id()].parts = oid_array(all_parts);
+}
+
+const SourceTable& SourceTables::table(TableId id) const {
+    const auto found = catalog_.tables.find(id);
+    if (found == catalog_.tables.end())
+        throw Error{ErrorKind::usage, "the table was dropped at the source", "`tailrace status` lists the tables."};
+    return found->second;
+}
+
+void SourceTables::record(const Review& review, Lsn seen_at) {
+    if (review.halt) throw Error{*review.halt};
+    for (const auto& [id, why] : review.suspended) {
+        if (suspended_.insert(id).second) recorder_.mark(mark::TableStale{id, why.message});
+    }
     for (const auto& [id, statement] : review.unsafe) {
-        recorder_.mark(mark::TableStale{id, "it lost its replica identity"});
         if (!recorder_.in_transaction()) recorder_.drain();
         connection_.execute(statement);
         report::warning(
             fmt::format("table {} was unpublished, so that the application can still update and delete in it",
                         recorder_.state().find(id)->schema->name.display()));
     }
-    throw_first(review.stops);
-    for (const Mark& mark : review.drift) recorder_.mark(mark);
+    for (const TableId id : review.dropped) timeline_.add_drop(id, seen_at);
+    for (const auto& [id, drift] : review.drift) timeline_.add(id, drift, seen_at);
+}
+
+void SourceTables::remove(const std::vector<TableId>& tables) {
+    if (tables.empty()) return;
+    for (const TableId id : tables) {
+        timeline_.forget(id);
+        recorder_.mark(mark::TableRemoved{id});
+    }
+    // The last commit may have been of such a table, and may not be sent again.
+    WalPosition position = WalPosition::decode(recorder_.state().position);
+    position.last_commit = {.lsn = position.lsn};
+    if (position.lsn != Lsn{}) recorder_.advance(position.encode());
+    recorder_.drain();
 }
 
 // A table is defined only from a catalog that shows it published, so that its snapshot comes after the publication.
 SourceHealth SourceTables::watch() {
     for (int round = 0; round < most_rounds; ++round) {
         adopt(read());
-        Review found = review(catalog_, recorder_.state(), options_);
-        record(found);
-        for (const TableId id : found.removals) recorder_.mark(mark::TableRemoved{id});
-        if (!found.removals.empty()) {
-            // The last commit may have been of such a table, and may not be sent again.
-            WalPosition position = WalPosition::decode(recorder_.state().position);
-            position.last_commit = {.lsn = position.lsn};
-            if (position.lsn != Lsn{}) recorder_.advance(position.encode());
-            recorder_.drain();
+        Review found = review(catalog_, timeline_.latest(), options_);
+        record(found, catalog_.read_at);
+        remove(found.removals);
+        reach(position_of(recorder_));
+        std::erase_if(suspended_, [&](TableId id) { return !found.suspended.contains(id); });
+        signal_table_ = found.signal_table;
+        if (!found.statements.empty() && found.unsafe.empty()) {
+            if (std::optional<Error> held_up = run(found.statements))
+                return health_after(std::move(found), std::move(held_up));
         }
-        if (!found.statements.empty()) {
-            const std::optional<Error> held_up = run(found.statements);
-            if (!held_up) continue;
-            return {.warnings = std::move(found.warnings), .held_up = held_up};
+        if (!found.statements.empty()) continue;
+        for (const Mark& mark : found.admissions) {
+            // A partition that was a table in the log, and is one again, waits until its drop is recorded.
+            if (recorder_.state().find(table_of(mark).value_or(TableId{})) == nullptr) recorder_.mark(mark);
         }
-        for (const Mark& mark : found.admissions) recorder_.mark(mark);
-        for (Problem& refusal : found.refusals) {
-            refusal.message = "not captured: " + refusal.message;
-            found.warnings.push_back(std::move(refusal));
-        }
-        return {.warnings = std::move(found.warnings)};
+        skip_first_copy();
+        return health_after(std::move(found), std::nullopt);
     }
     return {.held_up =
                 Error{ErrorKind::passing, "tables keep being made or altered faster than they can be published"}};
+}
+
+void SourceTables::skip_first_copy() {
+    const CaptureState& state = recorder_.state();
+    if (!options_.skip_first_copy || state.first_copy_done || state.last_snapshot != SnapshotId{} ||
+        state.position.encoded.empty()) {
+        return;
+    }
+    for (const auto& [id, table] : state.tables) {
+        if (table.in_log) continue;
+        recorder_.mark(mark::CopySkipped{table.schema});
+        recorder_.mark(table.definition());
+    }
+}
+
+// Postgres 13 keeps sending a partition's changes as it did when the connection first saw it.
+SourceHealth SourceTables::health_after(Review review, std::optional<Error> held_up) {
+    SourceHealth health{.warnings = std::move(review.warnings), .held_up = std::move(held_up)};
+    health.stream_is_outdated = std::exchange(partitions_changed_, false) && catalog_.version < 14;
+    for (Problem& refusal : review.refusals) {
+        refusal.message = "not captured: " + refusal.message;
+        health.warnings.push_back(std::move(refusal));
+    }
+    for (auto& [id, why] : review.suspended) {
+        if (health.held_up) {
+            health.warnings.push_back(std::move(why));
+        } else {
+            health.held_up = why.error();
+        }
+    }
+    return health;
+}
+
+bool SourceTables::catalog_is_due() const {
+    return partitions_changed_ || (!timeline_.empty() && timeline_.is_due(position_of(recorder_)));
 }
 
 // A wait for a lock holds up the stream, and ALTER TABLE's holds up the application behind it too. So waits are short,
@@ -111,61 +183,35 @@ std::vector<std::string> SourceTables::streamed_publications(bool with_waiting_t
 
 void SourceTables::follow_all() {
     adopt(read());
-    for (const auto& [id, known] : recorder_.state().tables) {
-        if (known.in_log) record(review_table(catalog_, known));
+    for (const auto& [id, known] : timeline_.latest().tables) {
+        if (known.in_log) record(review_table(catalog_, known), catalog_.read_at);
     }
 }
 
 void SourceTables::follow_one(TableId id) {
     Catalog part = read(id);
-    record(review_table(part, *recorder_.state().find(id)));
+    if (const std::optional<CapturedTable> known = timeline_.latest(id))
+        record(review_table(part, *known), part.read_at);
     read_alone_[id] = part.visibility;
-    const SourceTable& table = catalog_.tables[id] = std::move(part.tables.at(id));
-    for (const Relation& relation : table.relations) owners_[relation.oid] = id;
+    if (part.tables.contains(id)) note_types(catalog_.tables[id] = std::move(part.tables.at(id)), part.types);
 }
 
 bool SourceTables::has_seen(TableId id, std::uint32_t xid) const {
     return (read_alone_.contains(id) ? read_alone_.at(id) : catalog_.visibility).sees(xid);
 }
 
-std::optional<TableId> SourceTables::owner_of(Oid relation) const {
-    const auto found = owners_.find(relation);
-    if (found == owners_.end()) return std::nullopt;
-    const CapturedTable* known = recorder_.state().find(found->second);
-    return known != nullptr && known->in_log ? std::optional{found->second} : std::nullopt;
-}
-
-// The catalog may be ahead of the stream, so it may have more columns at the end.
-bool SourceTables::matches(const RelationMessage& message, TableId id) const {
-    const Relation& relation = *std::ranges::find(table(id).relations, message.oid, &Relation::oid);
-    auto sent = message.columns.begin();
-    std::vector<std::string_view> identity;
-    for (const Attribute& attribute : relation.attributes) {
-        if (!catalog_.carries(attribute) || sent == message.columns.end()) continue;
-        if (sent->name != attribute.name || sent->type != attribute.type || sent->modifier != attribute.modifier)
-            return false;
-        if (sent->in_identity && message.identity != 'f') identity.push_back(sent->name);
-        ++sent;
-    }
-    const TableSchema& schema = *recorder_.state().find(id)->schema;
-    std::vector<std::string_view> key;
-    key.reserve(schema.key.size());
-    for (const std::uint32_t column : schema.key) key.push_back(schema.columns[column].name);
-    const bool same_key =
-        identity.empty() || schema.key_kind != KeyKind::strict || std::ranges::is_permutation(identity, key);
-    return sent == message.columns.end() && same_key;
-}
-
 // A commit can be streamed before others can see it, as while it waits for a synchronous standby. We wait for that only
 // when the catalog cannot explain the message, because the standby that it waits for might be us.
-std::optional<TableId> SourceTables::identify(const RelationMessage& message, std::uint32_t xid) {
-    const auto explained = [&] {
-        const auto owner = owner_of(message.oid);
-        return owner && matches(message, *owner);
-    };
-    if (const auto owner = owner_of(message.oid); owner && !has_seen(*owner, xid)) follow_one(*owner);
+SchemaPtr SourceTables::schema_for(const RelationMessage& message, std::uint32_t xid, bool fresh) {
+    std::optional<TableId> owner = timeline_.owner_of(message.oid);
+    if (fresh && owner && !has_seen(*owner, xid)) follow_one(*owner);
     const auto deadline = Clock::now() + longest_visibility_wait;
-    for (bool first = true; !explained() && !catalog_.visibility.sees(xid); first = false) {
+    for (bool first = true;; first = false) {
+        owner = timeline_.owner_of(message.oid);
+        if (owner && timeline_.align(*owner, message)) return recorder_.state().find(*owner)->schema;
+        if (!owner && (!fresh || recorder_.state().find(TableId{message.oid}) != nullptr)) return nullptr;
+        if (catalog_.visibility.sees(xid) || (catalog_.on_standby && !first))
+            return owner ? unexplained(*owner, message) : nullptr;
         if (Clock::now() > deadline) {
             throw Error{ErrorKind::passing,
                         fmt::format("transaction {} was streamed, but is still not visible at the source", xid),
@@ -174,11 +220,42 @@ std::optional<TableId> SourceTables::identify(const RelationMessage& message, st
         if (!first) sleep_for(visibility_wait, stop_);
         follow_all();
     }
-    const auto owner = owner_of(message.oid);
-    if (owner && !matches(message, *owner)) {
-        throw unfollowed_change(table(*owner).root().name, "had other columns or another key for a while");
+}
+
+// A copy begins only once the stream has caught up with the catalog, so one shape should not spoil many.
+SchemaPtr SourceTables::unexplained(TableId id, const RelationMessage& message) {
+    const CapturedTable& known = *recorder_.state().find(id);
+    if (!known.needs_copy || recorder_.state().job_under_way(id) != nullptr) {
+        if (++spoiled_copies_[{id, shape_of(message)}] > most_spoiled_copies) {
+            throw unfollowed_change(known.schema->name,
+                                    "keeps arriving with other columns or another key than the catalog shows");
+        }
+        const std::string why = "it had other columns or another key for a while";
+        report::info(fmt::format("{} will be copied again: {}", known.schema->name.display(), why));
+        recorder_.mark(mark::TableStale{id, why});
     }
-    return owner;
+    return passing_schema(connection_, *known.schema, message);
+}
+
+bool SourceTables::is_alterable(TableId id, Oid type) const {
+    return type_checks_.contains(id) && type_checks_.at(id).alterable.contains(type);
+}
+
+void SourceTables::check_types(TableId id, std::uint32_t xid) {
+    TypeCheck& types = type_checks_.at(id);
+    if (has_seen(id, xid) || types.checked.sees(xid)) return;
+    const Result result = connection_.query(types_digest_query, {types.parts});
+    Fields fields = result.first();
+    types.checked = Visibility::parse(fields.text());
+    if (const std::string digest = fields.text(); std::exchange(types.digest, digest) != digest) follow_one(id);
+}
+
+// A publication through the root names just that.
+bool SourceTables::are_all_of(TableId id, const std::vector<Oid>& relations) const {
+    const auto is_among = [&](Oid oid) { return std::ranges::contains(relations, oid); };
+    if (is_among(static_cast<Oid>(std::to_underlying(id)))) return true;
+    return std::ranges::all_of(Note::decode(recorder_.state().find(id)->note).relations,
+                               [&](const auto& each) { return each.second.file == 0 || is_among(each.first); });
 }
 
 }  // namespace tailrace::postgres

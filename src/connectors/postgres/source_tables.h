@@ -6,6 +6,7 @@
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/pgoutput.h"
 #include "connectors/postgres/source_review.h"
+#include "connectors/postgres/source_timeline.h"
 #include "pipeline/recorder.h"
 #include "pipeline/source.h"
 
@@ -15,43 +16,77 @@ namespace tailrace::postgres {
 class SourceTables {
 public:
     SourceTables(Connection& connection, const SourceOptions& options, Recorder& recorder, std::stop_token stop)
-        : connection_(connection), options_(options), recorder_(recorder), stop_(std::move(stop)) {}
+        : connection_(connection),
+          options_(options),
+          recorder_(recorder),
+          stop_(std::move(stop)),
+          timeline_(recorder) {}
 
     // Between transactions: looks at every table, and admits and removes tables.
     SourceHealth watch();
+    // The stream has passed `lsn`, and may be inside a later transaction.
+    void reach(Lsn lsn) {
+        if (timeline_.is_due(lsn)) partitions_changed_ |= timeline_.reach(lsn);
+    }
 
-    // The table in the log that a relation of the stream belongs to, if any. The stream describes a relation again
-    // after any DDL on it, so this makes sure that the catalog was read after transaction `xid`.
-    std::optional<TableId> identify(const RelationMessage& message, std::uint32_t xid);
+    // The schema under which to record the rows that follow `message` in transaction `xid`, or null if their table is
+    // not in the log. If the catalog cannot explain the message, the table goes stale and the schema is made from the
+    // message. The stream describes a relation again after any DDL on it, so for a `fresh` message the catalog is
+    // looked at.
+    SchemaPtr schema_for(const RelationMessage& message, std::uint32_t xid, bool fresh);
+    // Whether a value of the type could change its meaning without the relation being described again.
+    [[nodiscard]] bool is_alterable(TableId id, Oid type) const;
+    // Makes sure that the log knows of every change to the table's types before transaction `xid`.
+    void check_types(TableId id, std::uint32_t xid);
+    bool is_in_log(Oid relation) { return timeline_.owner_of(relation).has_value(); }
+    [[nodiscard]] bool is_signal_table(Oid relation) const { return relation == signal_table_; }
+    // Whether these are all the relations that hold the table's rows.
+    [[nodiscard]] bool are_all_of(TableId id, const std::vector<Oid>& relations) const;
 
     // See SourceSession.
-    [[nodiscard]] bool is_changing(TableId /*id*/) const { return false; }
-    [[nodiscard]] bool is_suspended(TableId /*id*/) const { return false; }
+    [[nodiscard]] bool is_changing(TableId id) const { return timeline_.is_changing(id); }
+    [[nodiscard]] bool catalog_is_due() const;
+    [[nodiscard]] bool is_suspended(TableId id) const { return suspended_.contains(id); }
     // The names of those that a stream from the log's position must read.
     [[nodiscard]] std::vector<std::string> streamed_publications(bool with_waiting_tables = false) const;
 
     // As last read.
-    [[nodiscard]] const SourceTable& table(TableId id) const { return catalog_.tables.at(id); }
+    [[nodiscard]] const SourceTable& table(TableId id) const;
     [[nodiscard]] const TypeCatalog& types() const { return catalog_.types; }
 
 private:
+    struct TypeCheck {
+        std::set<Oid> alterable;  // The types of its columns that are, or hold, an enum or a composite.
+        std::string parts;        // An array of those enums and composites.
+        std::string digest;
+        Visibility checked;
+    };
+
     Catalog read(std::optional<TableId> only = {});
     void adopt(Catalog catalog);
-    void record(const Review& review);
+    void note_types(const SourceTable& table, const TypeCatalog& types);
+    void record(const Review& review, Lsn seen_at);
+    void remove(const std::vector<TableId>& tables);
+    void skip_first_copy();
+    SourceHealth health_after(Review review, std::optional<Error> held_up);
     void follow_all();
     void follow_one(TableId id);
     std::optional<Error> run(const std::vector<std::string>& statements);
     [[nodiscard]] bool has_seen(TableId id, std::uint32_t xid) const;
-    [[nodiscard]] std::optional<TableId> owner_of(Oid relation) const;
-    [[nodiscard]] bool matches(const RelationMessage& message, TableId id) const;
+    SchemaPtr unexplained(TableId id, const RelationMessage& message);
 
     Connection& connection_;
     const SourceOptions& options_;
     Recorder& recorder_;
     std::stop_token stop_;
     Catalog catalog_;
-    std::unordered_map<Oid, TableId> owners_;
+    SchemaTimeline timeline_;
     std::unordered_map<TableId, Visibility> read_alone_;  // Tables that were read again since the whole catalog was.
+    std::unordered_map<TableId, TypeCheck> type_checks_;
+    std::set<TableId> suspended_;
+    std::map<std::pair<TableId, WireShape>, int> spoiled_copies_;
+    Oid signal_table_ = 0;
+    bool partitions_changed_ = false;
 };
 
 }  // namespace tailrace::postgres

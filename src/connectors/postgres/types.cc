@@ -24,7 +24,8 @@ SELECT t.oid, t.typtype, t.typbasetype, t.typtypmod, n.nspname, t.typname, x.ext
        END,
        concat_ws(' ', nullif(t.typbasetype, 0), element.oid, r.rngsubtype, fields.types,
                  (SELECT refobjid FROM pg_depend WHERE t.typtype = 'm' AND classid = 'pg_type'::regclass
-                  AND objid = t.oid AND refclassid = classid AND deptype = 'i'))
+                  AND objid = t.oid AND refclassid = classid AND deptype = 'i')),
+       (SELECT string_agg(concat(oid, ' ', xmin), ' ') FROM pg_enum WHERE enumtypid = t.oid)
 FROM pg_type t
 JOIN pg_namespace n ON n.oid = t.typnamespace
 LEFT JOIN pg_class c ON c.oid = t.typrelid
@@ -76,6 +77,7 @@ TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types) {
             const bool comes_with_element = row.flag();
             type.definition.body = row.text();
             type.parts = split_oids(row.text());
+            type.labels = split_oids(row.text());
             const bool built_in =
                 type.definition.schema == "pg_catalog" || type.definition.schema == "information_schema";
             type.needs_definition = !comes_with_element && (!built_in || !extension.empty());
@@ -103,6 +105,22 @@ void TypeCatalog::collect(Oid type, std::vector<TypeDefinition>& definitions) co
     if (found == types_.end() || std::ranges::contains(definitions, found->second.definition)) return;
     for (const Oid part : found->second.parts) collect(part, definitions);
     if (found->second.needs_definition) definitions.push_back(found->second.definition);
+}
+
+void TypeCatalog::collect_labels(Oid type, std::map<Oid, std::uint32_t>& labels) const {
+    std::set<Oid> alterable;
+    collect_alterable(type, alterable);
+    for (const Oid each : alterable) {
+        const std::vector<Oid>& its = types_.at(each).labels;
+        for (std::size_t i = 0; i + 1 < its.size(); i += 2) labels[its[i]] = its[i + 1];
+    }
+}
+
+void TypeCatalog::collect_alterable(Oid type, std::set<Oid>& types) const {
+    const auto found = types_.find(type);
+    if (found == types_.end()) return;
+    if (found->second.kind == 'e' || found->second.kind == 'c') types.insert(type);
+    for (const Oid part : found->second.parts) collect_alterable(part, types);
 }
 
 }  // namespace tailrace::postgres

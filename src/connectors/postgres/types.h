@@ -27,6 +27,10 @@ public:
 
     // Appends what another database needs to have `type`, each after its parts, unless `definitions` has it.
     void collect(Oid type, std::vector<TypeDefinition>& definitions) const;
+    // Adds the oid and version of each enum label that a value of `type` may hold.
+    void collect_labels(Oid type, std::map<Oid, std::uint32_t>& labels) const;
+    // Adds the enums and composites in `type`. Those can be altered without a word in the stream.
+    void collect_alterable(Oid type, std::set<Oid>& types) const;
 
 private:
     struct Type {
@@ -35,6 +39,7 @@ private:
         std::vector<Oid> parts;
         bool needs_definition = false;
         TypeDefinition definition;
+        std::vector<Oid> labels;  // Each one's oid, then its version.
     };
 
     std::map<Oid, Type> types_;

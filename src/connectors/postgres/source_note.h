@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "connectors/postgres/pgoutput.h"
+#include "connectors/postgres/source_catalog.h"
+
+// What the log keeps, beside a table's schema, of the catalog rows behind it. No I/O.
+namespace tailrace::postgres {
+
+// One hash for each column that the stream sends of a relation, in its order: of the name, the type and its modifier.
+using WireShape = std::vector<std::uint64_t>;
+
+WireShape shape_of(const RelationMessage& message);
+
+struct RelationNote {
+    Oid parent = 0;
+    std::uint32_t link_version = 0;
+    Oid file = 0;
+    Oid membership = 0;
+    std::vector<std::uint32_t> attribute_versions;
+    WireShape shape;
+};
+
+struct Note {
+    std::uint32_t publication_version = 0;
+    std::uint32_t highest_attribute = 0;
+    std::map<Oid, RelationNote> relations;
+
+    // Format 1 ends here, and has no shapes.
+    bool is_complete = true;
+    TableName admitted_as;
+    std::map<Oid, std::uint32_t> label_versions;  // Of the pg_enum rows of its columns' types.
+
+    static Note of(const SourceTable& table, const Catalog& catalog, const Publication& publication);
+    static Note decode(std::string_view bytes);
+    [[nodiscard]] std::string encode() const;
+};
+
+}  // namespace tailrace::postgres
