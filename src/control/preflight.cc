@@ -112,9 +112,10 @@ private:
         result_.lineage = survey.lineage;
 
         for (const Endpoint& target : request_.targets) {
-            const Problems problems =
-                target.make_sink(request_.sink_options)
-                    ->survey({log_id_, result_.source_identity, survey.lineage}, survey.tables, survey.instance, stop_);
+            const Problems problems = target.make_sink(request_.sink_options)
+                                          ->survey({log_id_, result_.source_identity, survey.lineage,
+                                                    request_.settings.source.skip_first_copy},
+                                                   survey.tables, survey.instance, stop_);
             add(Finding::Place::target, target.label, problems,
                 std::ranges::contains(sinks_, target.label, &SinkRecord::label));
         }

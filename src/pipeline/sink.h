@@ -21,7 +21,8 @@ namespace tailrace {
 struct Feed {
     LogId log;  // Empty in a check before the first run.
     std::string source_identity;
-    Lineage lineage;  // As the source's survey found it.
+    Lineage lineage;            // As the source's survey found it.
+    bool skips_copies = false;  // For a survey: the tables will be adopted, with whatever rows they have.
 };
 
 // What a target has committed.

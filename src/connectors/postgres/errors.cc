@@ -107,13 +107,16 @@ Error wrong_row_count(std::uint64_t touched, std::uint64_t expected) {
         touched == 0 ? "no such row was found at the target, which no longer matches the source"
                      : fmt::format("a change to {} touched {} at the target", counted(expected, "row"), touched),
         "Something else has changed the target's table, or an identity column there is GENERATED ALWAYS. Undo that and "
-        "run the same command again; or drop the source with `tailrace drop`, empty the target, and sync again.",
+        "run the same command again. Or go on with --on-error park, and mend the rows with `tailrace verify --repair`; "
+        "or copy everything again with `tailrace snapshot --sink NAME`.",
         std::string(sqlstate::wrong_row_count)};
 }
 
 bool is_about_rows(const Error& error) {
-    return starts_with_any(error.code(), {"21", "22", "23", "428C9", "54000", sqlstate::wrong_row_count});
+    return starts_with_any(error.code(), {"21", "22", "23", "428C9", "54000", "P0001", sqlstate::wrong_row_count});
 }
+
+bool is_about_types(const Error& error) { return starts_with_any(error.code(), {"42804", "42846", "42883"}); }
 
 bool is_about_missing_object(const Error& error) { return starts_with_any(error.code(), {"42P01", "42703", "3F000"}); }
 

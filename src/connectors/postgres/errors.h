@@ -11,6 +11,7 @@ namespace tailrace::postgres {
 
 namespace sqlstate {
 inline constexpr std::string_view foreign_key_violation = "23503";
+inline constexpr std::string_view unique_violation = "23505";
 inline constexpr std::string_view insufficient_privilege = "42501";
 inline constexpr std::string_view lock_not_available = "55P03";
 inline constexpr std::string_view object_in_use = "55006";
@@ -27,6 +28,8 @@ Error wrong_row_count(std::uint64_t touched, std::uint64_t expected);
 
 // True if the rows themselves were refused, so that another order, or another grouping, may pass or name the culprit.
 bool is_about_rows(const Error& error);
+// True if a cast, an operator or a default does not suit a type.
+bool is_about_types(const Error& error);
 // True if a table or column that was just seen in the catalog has gone.
 bool is_about_missing_object(const Error& error);
 

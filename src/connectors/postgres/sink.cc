@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "connectors/postgres/errors.h"
-#include "connectors/postgres/sink_apply.h"
-#include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/lineage.h"
+#include "connectors/postgres/sink_details.h"
+#include "connectors/postgres/sink_survey.h"
 #include "connectors/postgres/sink_tables.h"
+#include "connectors/postgres/sink_triage.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -48,21 +50,28 @@ std::string prepare(Connection& connection) {
 class Session final : public SinkSession {
 public:
     Session(const Address& address, const SinkOptions& options, const Feed& feed, const std::stop_token& stop)
-        : connection_(address, stop),
+        : feed_(feed),
+          connection_(address, stop),
           make_durable_(fmt::format("SET LOCAL synchronous_commit = {}", literal(prepare(connection_)))),
-          definer_(connection_, options.schema),
-          ledger_(connection_, feed),
+          definer_(connection_, options, [address, stop] { return std::make_unique<Connection>(address, stop); }),
+          bookkeeper_(connection_, {.allow_drops = true}),
+          ledger_(connection_, feed, options.state_schema),
           checkpoint_(open_ledger()),
-          tables_(connection_, feed, definer_, ledger_),
+          claims_(connection_, feed, definer_, ledger_),
+          tables_(connection_, definer_, bookkeeper_, ledger_, claims_),
           applier_(connection_,
-                   [this](const SchemaPtr& schema) -> const Destination& { return tables_.destination(schema); }) {}
-
-    [[nodiscard]] SinkState state() const override {
-        SinkState state{.checkpoint = checkpoint_};
-        for (const auto& [id, claim] : tables_.claims())
-            state.tables[id] = {claim.name, claim.state != Claim::State::copying};
-        return state;
+                   [this](const SchemaPtr& schema) -> const Destination& { return tables_.destination(schema); }),
+          parking_(connection_, ledger_, claims_, feed.log),
+          triage_(connection_, applier_, parking_, options.on_error),
+          opened_with_{checkpoint_, ledger_.tables_of(feed.log), predecessor_left_rows()},
+          may_note_lineage_(definer_.check_may_create_in(options.state_schema).empty()) {
+        note_claims();
+        health_.parked_changes = parking_.size();
     }
+
+    [[nodiscard]] SinkState state() const override { return opened_with_; }
+    [[nodiscard]] bool wants_commit() const override { return definer_.wants_commit(); }
+    [[nodiscard]] SinkHealth health() const override { return health_; }
 
     void begin() override {
         connection_.send("BEGIN");
@@ -70,18 +79,23 @@ public:
     }
 
     void apply(const Piece& piece) override {
-        explaining([&] { applier_.apply(piece); });
+        explaining([&] { triage_.apply(piece); });
         std::map<TableId, std::size_t> copied;
         for (const auto& frame : piece.frames()) {
             for (const ChangeBatch& batch : frame) {
                 if (batch.ops[0] == Op::read) copied[batch.schema->id] += batch.size;
             }
         }
-        for (const auto& [table, rows] : copied) ledger_.count_copied(tables_.claims().at(table).name, rows);
+        for (const auto& [table, rows] : copied) {
+            if (const Claim& claim = claims_.at(table); claim.copied_rows) ledger_.count_copied(claim.name, rows);
+        }
     }
 
     void begin_copy(const SchemaPtr& schema) override {
-        defining([&] { tables_.begin_copy(schema); });
+        defining([&] {
+            discard(schema->id);
+            tables_.begin_copy(schema);
+        });
     }
     void finish_copy(const SchemaPtr& schema) override {
         defining([&] { tables_.finish_copy(schema); });
@@ -89,23 +103,87 @@ public:
     void finish_snapshot() override {
         defining([&] { tables_.publish_staged(); });
     }
+    void adopt(const SchemaPtr& schema) override {
+        defining([&] { tables_.adopt(schema); });
+    }
+
+    void begin_chunks(const SchemaPtr& schema, bool all_rows) override {
+        defining([&] {
+            if (const Claim* claim = claims_.find(schema->id); claim != nullptr && !claim->is_copied())
+                discard(schema->id);
+            reshaping(schema, [&] { tables_.begin_chunks(schema, all_rows); });
+            if (all_rows) parking_.mark_outdated(schema->id);
+        });
+    }
+    void end_chunks(const SchemaPtr& schema, bool abandoned) override {
+        defining([&] {
+            const Claim::Chunks chunks = claims_.at(schema->id).chunks;
+            if (!abandoned && (chunks == Claim::Chunks::all_rows || chunks == Claim::Chunks::replacing))
+                parking_.clear_outdated(schema->id);
+            tables_.end_chunks(schema, abandoned);
+        });
+    }
+
     void add_columns(const SchemaPtr& schema, std::size_t count) override {
+        auto before = std::make_shared<TableSchema>(*schema);
+        before->columns.resize(schema->columns.size() - count);
+        alter(before, schema);
+    }
+    void alter(const SchemaPtr& before, const SchemaPtr& after) override {
         // This one may fall inside a source transaction, whose other tables' checks must wait for its end.
         explaining([&] {
-            if (tables_.has_deferrable(schema->id)) applier_.check_deferred();
-            tables_.add_columns(schema, count);
+            if (tables_.has_deferrable(after->id)) applier_.check_deferred();
+            reshaping(after, [&] { tables_.alter(before, after); });
         });
     }
     void invalidate(TableId table) override {
-        explaining([&] { tables_.invalidate(table); });
+        explaining([&] {
+            discard(table);
+            tables_.invalidate(table);
+        });
     }
     void release(TableId table) override {
-        explaining([&] { tables_.release(table); });
+        explaining([&] {
+            forget(table);
+            tables_.release(table);
+        });
+    }
+    void drop(TableId table) override {
+        explaining([&] {
+            if (tables_.has_deferrable(table)) applier_.check_deferred();
+            forget(table);
+            tables_.drop(table);
+        });
+    }
+
+    void hold(TableId table, std::optional<Offset> at) override { ledger_.hold(table, at); }
+    void remember(TableId table, const std::string& note) override { ledger_.remember(table, note); }
+
+    std::map<TableId, SinkState::Table> take_over() override {
+        if (const std::optional<Checkpoint> earlier = ledger_.predecessor()) {
+            ledger_.take_over(earlier->cursor.log);
+            claims_.load();
+            parking_.load();
+            tables_.forget_destinations();
+        }
+        return ledger_.tables_of(feed_.log);
+    }
+
+    void add_details(const std::vector<TableDetail>& details) override {
+        if (definer_.options().schema != SchemaPolicy::full) return;
+        defining([&] { details_left_out_ = postgres::add_details(connection_, claims_, details); });
+        tables_.forget_destinations();
+        noted_revision_ = 0;
+    }
+
+    void retry_parked() override {
+        defining([&] { triage_.retry_parked(); });
     }
 
     // After an error the server skips all that was sent ahead, COMMIT included. But a wrong count is no error to it.
     void commit(const Checkpoint& checkpoint, bool durable) override {
         explaining([&] {
+            note_claims();
             ledger_.move_checkpoint(checkpoint_.cursor, checkpoint);
             if (connection_.has_unchecked_counts()) connection_.settle();
             if (durable) connection_.send(make_durable_);
@@ -113,12 +191,57 @@ public:
             connection_.settle();
         });
         checkpoint_ = checkpoint;
+        definer_.committed();
+        health_.parked_changes = parking_.size();
     }
 
 private:
     Checkpoint open_ledger() {
-        ledger_.create(definer_);
+        ledger_.prepare(bookkeeper_);
         return ledger_.read_checkpoint();
+    }
+
+    bool predecessor_left_rows() {
+        const std::optional<Checkpoint> earlier = ledger_.predecessor();
+        return earlier && std::ranges::any_of(ledger_.tables_of(earlier->cursor.log), [&](const auto& each) {
+                   const std::optional<TargetTable> table = inspect(connection_, each.second.name);
+                   return table && has_rows(connection_, *table);
+               });
+    }
+
+    // Brings the lineage and the warnings up to date, if any claim has changed.
+    void note_claims() {
+        if (std::exchange(noted_revision_, claims_.revision()) == claims_.revision()) return;
+        health_.warnings = claims_.warnings();
+        health_.warnings.append_range(details_left_out_);
+        if (!may_note_lineage_) return;
+        std::map<TableId, TableName> names;
+        for (const auto& [id, claim] : claims_.all()) names[id] = claim.name;
+        write_lineage(connection_, ledger_.lineage_of(feed_.log), feed_.lineage, names);
+    }
+
+    // The table's rows are about to be replaced.
+    void discard(TableId table) {
+        parking_.clear(table);
+        const Claim* claim = claims_.find(table);
+        if (claim == nullptr || definer_.options().schema != SchemaPolicy::full) return;
+        applier_.check_deferred();
+        lift_constraints(connection_, claim->name);
+        tables_.forget_destinations();
+    }
+
+    void forget(TableId table) {
+        parking_.clear(table);
+        ledger_.forget_notes(table);
+    }
+
+    // Parked changes follow their table to its new schema.
+    template <typename Work>
+    void reshaping(const SchemaPtr& after, Work work) {
+        const Claim* claim = claims_.find(after->id);
+        const SchemaPtr before = claim != nullptr ? claim->schema : nullptr;
+        work();
+        if (before && *before != *after) parking_.follow_alter(*before, *after);
     }
 
     // A second writer shows first as a duplicate or missing row, and that is the wrong thing to send a person after.
@@ -142,28 +265,24 @@ private:
         });
     }
 
+    const Feed feed_;
     Connection connection_;
     const std::string make_durable_;
     Definer definer_;
+    Definer bookkeeper_;
     Ledger ledger_;
     Checkpoint checkpoint_;
+    Claims claims_;
     SinkTables tables_;
     Applier applier_;
+    Parking parking_;
+    Triage triage_;
+    const SinkState opened_with_;
+    const bool may_note_lineage_;
+    std::uint64_t noted_revision_ = 0;
+    Problems details_left_out_;
+    SinkHealth health_;
 };
-
-// The table may lack a column that is still on its way through the log, so only warnings are taken from its fit.
-Problems check_claimed(Connection& connection, const Claim& claim, const TableSchema& schema, const std::string& role) {
-    if (claim.state == Claim::State::copying) return {};
-    if (!connection.query("SELECT to_regclass($1) IS NOT NULL", {quote(claim.name)}).first().flag()) {
-        return {{fmt::format("table {} has gone from the target", claim.name.display()),
-                 fmt::format("To copy it afresh, run once with --exclude {}, and then without.",
-                             literal(claim.name.display()))}};
-    }
-    const std::optional<TargetTable> table = claim.created ? std::nullopt : inspect(connection, claim.name);
-    Problems warnings = table ? check_fit(*table, schema, role) : Problems{};
-    std::erase_if(warnings, std::not_fn(&Problem::is_warning));
-    return warnings;
-}
 
 class PostgresSink final : public Sink {
 public:
@@ -185,7 +304,7 @@ public:
                          {},
                          Problem::Severity::passing}};
             }
-            survey_tables(connection, feed, tables, problems);
+            survey_tables(connection, options_, feed, tables, problems);
         } catch (const Error& error) {
             problems.push_back(Problem::from(error));
         }
@@ -198,45 +317,30 @@ public:
 
     void remove(const Feed& feed) override {
         Connection connection{address_, {}};
-        Ledger ledger{connection, feed};
-        if (!ledger.exists()) return;
+        Ledger ledger{connection, feed, options_.state_schema};
+        if (ledger.format() == 0) return;
         connection.execute("SET lock_timeout = '10s'; BEGIN");
         ledger.forget(feed.log);
         connection.execute("COMMIT");
     }
 
-private:
-    void survey_tables(Connection& connection, const Feed& feed, const std::vector<SchemaPtr>& tables,
-                       Problems& problems) const {
-        const auto add = [&](const Problems& some) {
-            for (const Problem& problem : some) {
-                if (!std::ranges::contains(problems, problem)) problems.push_back(problem);
-            }
-        };
-        try_replica_role(connection);
-        Definer definer{connection, options_.schema};
-        Ledger ledger{connection, feed};
-        std::map<TableName, Claim> claims;
-        if (ledger.exists()) {
-            for (const Claim& claim : ledger.claims()) claims[claim.name] = claim;
-        } else {
-            add(definer.check_may_create_in(std::string(bookkeeping_schema)));
-        }
-        for (const SchemaPtr& schema : tables) {
-            const std::optional<Claim> claim =
-                claims.contains(schema->name) ? std::optional{claims[schema->name]} : std::nullopt;
-            if (claim && claim->log == feed.log) {
-                add(check_claimed(connection, *claim, *schema, definer.role()));
-                continue;
-            }
-            const std::optional<TargetTable> table = inspect(connection, schema->name);
-            const Problems undefinable = definer.check_definable(*schema, table);
-            add(table || !undefinable.empty() ? undefinable : definer.rehearse(*schema));
-            if (const auto obstacle = table ? obstacle_to_claim(connection, feed, *table, claim) : std::nullopt)
-                add({*obstacle});
-        }
+    std::optional<SinkState> predecessor(const Feed& feed, const std::stop_token& stop) override {
+        Connection connection{address_, stop};
+        Ledger ledger{connection, feed, options_.state_schema};
+        if (ledger.format() == 0) return std::nullopt;
+        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+        const std::optional<Checkpoint> earlier = ledger.predecessor();
+        if (!earlier) return std::nullopt;
+        return SinkState{earlier, ledger.tables_of(earlier->cursor.log)};
     }
 
+    void list_rejects(const Feed& feed, const std::function<void(const Reject&)>& receive) override {
+        Connection connection{address_, {}};
+        Ledger ledger{connection, feed, options_.state_schema};
+        if (ledger.format() > 1) list_parked(connection, ledger, feed.log, receive);
+    }
+
+private:
     const Address address_;
     const SinkOptions options_;
 };
@@ -244,7 +348,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Sink> make_sink(Address address, SinkOptions options) {
-    return std::make_unique<PostgresSink>(std::move(address), options);
+    return std::make_unique<PostgresSink>(std::move(address), std::move(options));
 }
 
 }  // namespace tailrace::postgres

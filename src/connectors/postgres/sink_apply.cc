@@ -2,13 +2,11 @@
 // on, each tried under a savepoint:
 //
 //   merged -> singly           A second unique index may refuse the net effect (two rows swap a value), and a row that
-//   is
-//                              refused, or not found, has to be named. Source order settles both.
+//                              is refused, or not found, has to be named. Source order settles both.
 //   runs -> singly -> as one   For tables whose triggers or foreign keys are in force, which only ever get source
-//   order.
-//                              A foreign key is checked at the end of a statement, and the stream does not show where
-//                              the source's statements ended. So if a transaction fails row by row, all of it goes into
-//                              one statement, whose end is a state that the source had.
+//                              order. A foreign key is checked at the end of a statement, and the stream does not show
+//                              where the source's statements ended. So if a transaction fails row by row, all of it
+//                              goes into one statement, whose end is a state that the source had.
 #include "connectors/postgres/sink_apply.h"
 
 #include <fmt/format.h>
@@ -17,6 +15,7 @@
 #include <set>
 
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/sink_lenient.h"
 #include "connectors/postgres/value_output.h"
 
 namespace tailrace::postgres {
@@ -26,8 +25,6 @@ namespace {
 constexpr std::size_t most_applied_singly = 8;
 // COPY costs two round trips, where a statement is sent ahead.
 constexpr std::size_t fewest_for_copy = 200;
-// The server works on one statement while we encode the next, and its arrays stay in the cache.
-constexpr std::size_t rows_per_statement = 500;
 constexpr std::size_t copy_chunk_bytes = std::size_t{128} << 10U;
 
 bool adds_a_row(const Change& change) { return change.op() == Op::insert || change.op() == Op::read; }
@@ -49,47 +46,73 @@ std::span<const Change> take_run(std::span<const Change>& changes, Together toge
     return run;
 }
 
-template <typename T, typename Send>
-void in_statements(const std::vector<T>& items, Send send) {
-    for (std::size_t first = 0; first < items.size(); first += rows_per_statement) {
-        send(std::span{items}.subspan(first, std::min(rows_per_statement, items.size() - first)));
-    }
-}
-
 bool are_truncates(const Change& first, const Change& next) {
     return first.op() == Op::truncate && next.op() == Op::truncate;
+}
+
+std::string subject_of(const Destination& to, const std::optional<Row>& row) {
+    return row ? to.describe(*row) : "table " + to.schema->name.display();
+}
+
+// UPDATE cannot set an identity column that is GENERATED ALWAYS. Deleting the row instead would set off the target's
+// triggers and cascades.
+bool must_replace(const Destination& to, bool key_changed) {
+    const bool may_set_identity = std::ranges::any_of(to.written, [&](std::uint32_t column) {
+        return to.columns[column].identity_always && (key_changed || !std::ranges::contains(to.schema->key, column));
+    });
+    return may_set_identity && !to.table.has_triggers && !to.table.has_children;
 }
 
 }  // namespace
 
 void Applier::apply(const Piece& piece) {
-    std::vector<std::vector<Change>> tables = piece.by_table();
+    all_lenient_ = false;
+    apply_tables(piece.by_table(), piece.size(), [&] { return piece.in_source_order(); });
+}
+
+void Applier::apply(std::span<const Change> changes, bool lenient) {
+    all_lenient_ = lenient;
+    apply_tables(group_by_table(changes), changes.size(), [&] { return std::vector(changes.begin(), changes.end()); });
+}
+
+void Applier::apply_net_effect(std::span<const Change> changes, bool lenient) {
+    all_lenient_ = lenient;
+    connection_.send(users_search_path);
+    constraints_deferred_ = must_defer_again_ = true;  // Some are deferred from the start.
+    apply_merged(changes);
+    connection_.send(our_search_path);
+}
+
+void Applier::apply_tables(std::vector<std::vector<Change>> tables, std::size_t size,
+                           const std::function<std::vector<Change>()>& in_source_order) {
     std::set<TableId> ordered;
     bool has_triggers = false;
     for (const std::vector<Change>& changes : tables) {
         const Destination& to = destination(changes[0]);
-        if (to.table.has_deferrable && !std::exchange(constraints_deferred_, true))
+        if (to.table.has_deferrable && (!constraints_deferred_ || must_defer_again_)) {
             connection_.send("SET CONSTRAINTS ALL DEFERRED");
-        if (to.table.notices_order() && changes[0].op() != Op::read) ordered.insert(to.schema->id);
+            constraints_deferred_ = true;
+            must_defer_again_ = false;
+        }
+        if (to.table.notices_order() && (changes[0].op() != Op::read || is_lenient(to))) ordered.insert(to.schema->id);
         has_triggers |= to.table.has_triggers;
     }
-    // Users' triggers expect the usual search path. Ours names everything outside pg_catalog in full.
-    if (has_triggers) connection_.send(R"(SET LOCAL search_path = pg_catalog, "$user", public)");
+    if (has_triggers) connection_.send(users_search_path);
     const auto is_ordered = [&](const Change& change) { return ordered.contains(change.schema().id); };
 
     std::erase_if(tables, [&](const std::vector<Change>& changes) { return is_ordered(changes[0]); });
     const auto merge_all = [&] {
         for (const std::vector<Change>& changes : tables) apply_merged(changes);
     };
-    if (!tables.empty() && (piece.size() <= most_applied_singly || attempt(merge_all))) {
+    if (!tables.empty() && (size <= most_applied_singly || attempt(merge_all))) {
         for (const std::vector<Change>& changes : tables) apply_singly(changes);
     }
     if (!ordered.empty()) {
-        std::vector<Change> changes = piece.in_source_order();
+        std::vector<Change> changes = in_source_order();
         std::erase_if(changes, std::not_fn(is_ordered));
         apply_ordered(changes);
     }
-    if (has_triggers) connection_.send("SET LOCAL search_path = pg_catalog");
+    if (has_triggers) connection_.send(our_search_path);
 }
 
 void Applier::check_deferred() {
@@ -116,6 +139,10 @@ void Applier::apply_merged(std::span<const Change> changes) {
     const Destination& to = destination(changes[0]);
     if (to.schema->key_kind != KeyKind::strict) {
         apply_multiset(to, changes);
+        return;
+    }
+    if (is_lenient(to)) {
+        apply_leniently(to, changes);
         return;
     }
     const NetEffect effect = reduce(changes);
@@ -175,14 +202,16 @@ void Applier::apply_runs(std::span<const Change> changes) {
     while (!changes.empty()) {
         const auto run = take_run(changes, [](const Change& first, const Change& next) {
             const bool groups =
-                first.op() == Op::insert || (first.op() == Op::erase && first.schema().key_kind == KeyKind::strict);
+                adds_a_row(first) || (first.op() == Op::erase && first.schema().key_kind == KeyKind::strict);
             return are_truncates(first, next) ||
                    (groups && next.op() == first.op() && next.schema().id == first.schema().id);
         });
         const Destination& to = destination(run[0]);
         if (run.size() == 1 || run[0].op() == Op::truncate) {
             apply_singly(run);
-        } else if (run[0].op() == Op::insert) {
+        } else if (upserts(to)) {
+            apply_leniently(to, run);
+        } else if (adds_a_row(run[0])) {
             insert(to, rows_of(run));
         } else {
             send(to, delete_rows(to, rows_of(run)));
@@ -196,11 +225,21 @@ void Applier::apply_singly(std::span<const Change> changes) {
         const Change& change = run[0];
         const Destination& to = destination(change);
         const Row row = change.row();
+        const Row origin = change.origin();
+        if (change.op() != Op::truncate && upserts(to)) {
+            apply_leniently(to, run);
+            continue;
+        }
+        if (is_lenient(to) && (change.op() == Op::update || change.op() == Op::erase)) {
+            send_uncounted(to, delete_rows(to, {&origin, 1}), origin);
+            if (change.op() == Op::update) send(to, insert_rows(to, {&row, 1}), row);
+            continue;
+        }
         switch (change.op()) {
             case Op::read:
-            case Op::insert: send(to, insert_rows(to, {&row, 1}), &change); break;
-            case Op::update: update_one(to, change); break;
-            case Op::erase: send(to, delete_rows(to, {&row, 1}), &change); break;
+            case Op::insert: send(to, insert_rows(to, {&row, 1}), row); break;
+            case Op::update: update_one(to, {origin, row, changes_key(change)}); break;
+            case Op::erase: send(to, delete_rows(to, {&row, 1}), row); break;
             case Op::truncate: empty_tables(run); break;
             case Op::upsert: fail_invariant("the Postgres sink takes no upserts");
         }
@@ -224,6 +263,9 @@ bool Applier::apply_as_one_statement(std::span<const Change> changes) {
     for (const std::vector<Change>& of_table : group_by_table(changes)) {
         const Destination& to = destination(of_table[0]);
         if (to.schema->key_kind != KeyKind::strict && !std::ranges::all_of(of_table, adds_a_row)) return false;
+        // Only counted rows show that a lenient table was as the changes expect.
+        if (is_lenient(to) && (to.table.follows_parents || std::ranges::contains(of_table, Op::read, &Change::op)))
+            return false;
         const NetEffect effect = reduce(of_table);
         if (effect.truncated || effect.reuses_keys || !effect.upserts.empty()) return false;
         const bool exact = !to.table.follows_parents;
@@ -268,20 +310,58 @@ void Applier::insert(const Destination& to, std::span<const Row> rows) {
     connection_.end_copy(rows.size());
 }
 
-void Applier::update_one(const Destination& to, const Change& change) {
-    const RowUpdate update{change.origin(), change.row(),
-                           change.has_before() && !same_key(*to.schema, change.origin(), change.row())};
-    const bool may_set_identity = std::ranges::any_of(to.written, [&](std::uint32_t column) {
-        return to.columns[column].identity_always &&
-               (update.key_changed || !std::ranges::contains(to.schema->key, column));
-    });
-    // Deleting the row would set off the target's triggers and cascades.
-    const bool replace = may_set_identity && !to.table.has_triggers && !to.table.has_children;
-    send(to, replace ? replace_row(to, update) : update_rows(to, {&update, 1}), &change);
+void Applier::update_one(const Destination& to, const RowUpdate& update) {
+    send(to, must_replace(to, update.key_changed) ? replace_row(to, update) : update_rows(to, {&update, 1}),
+         update.origin);
     if (!update.key_changed || !to.table.updated_by_parents) return;
     // The target's cascade may have moved the row already, without the rest of the change.
     const RowUpdate in_place{update.row, update.row};
-    send(to, update_rows(to, {&in_place, 1}), &change);
+    send(to, update_rows(to, {&in_place, 1}), update.origin);
+}
+
+// A row that moves keeps its absent cells and the target's own columns, so each move is a statement, in its place.
+void Applier::apply_leniently(const Destination& to, std::span<const Change> changes) {
+    const auto stays = [](const Change& change) { return change.op() != Op::truncate && !changes_key(change); };
+    while (!changes.empty()) {
+        const auto run =
+            take_run(changes, [&](const Change& first, const Change& next) { return stays(first) && stays(next); });
+        if (stays(run[0])) {
+            write_leniently(to, run);
+        } else if (run[0].op() == Op::truncate) {
+            empty_tables(run);
+        } else {
+            move_leniently(to, {run[0].origin(), run[0].row(), true});
+        }
+    }
+}
+
+void Applier::write_leniently(const Destination& to, std::span<const Change> changes) {
+    const LastRows last = last_rows(changes);
+    const auto only = changes.size() == 1 ? std::optional{changes[0].row()} : std::nullopt;
+    in_statements(last.gone, [&](std::span<const Row> rows) { send(to, delete_rows(to, rows), only); });
+    if (must_replace(to, false)) {
+        for (const RowUpdate& update : last.partial) update_one(to, update);
+    } else {
+        for (const std::vector<RowUpdate>& updates : group_by_shape(to, last.partial))
+            in_statements(updates, [&](std::span<const RowUpdate> some) { send(to, update_rows(to, some), only); });
+    }
+    in_statements(last.whole, [&](std::span<const Row> rows) { upsert(to, rows); });
+}
+
+void Applier::move_leniently(const Destination& to, const RowUpdate& update) {
+    send(to, delete_row_in_the_way(to, update), update.row);
+    update_one(to, update);
+    if (std::ranges::any_of(to.columns, &TargetColumn::identity_always)) {
+        const Statement left = find_unmoved_row(to, update);
+        connection_.send(left.sql, left.parameters, {0, to.describe(update.origin)});
+    }
+    if (is_whole(*to.schema, update.row)) upsert(to, {&update.row, 1});
+}
+
+void Applier::upsert(const Destination& to, std::span<const Row> rows) {
+    const auto only = rows.size() == 1 ? std::optional{rows[0]} : std::nullopt;
+    if (must_replace(to, false)) send(to, delete_other_identities(to, rows), only);
+    send(to, upsert_rows(to, rows), only);
 }
 
 // DELETE, because TRUNCATE would show an empty table to readers with older snapshots. One statement, so that foreign
@@ -297,13 +377,18 @@ void Applier::empty_tables(std::span<const Change> truncates) {
 }
 
 // The source sends the changes that its cascades made. Where the target's own have made them first, they find no row.
-void Applier::send(const Destination& to, const Statement& statement, const Change* change) {
-    Expectation expected;
+void Applier::send(const Destination& to, const Statement& statement, std::optional<Row> row) {
     // Only a trigger can make an insert lose a row without an error.
     const bool counted = statement.sql.starts_with("INSERT") ? to.table.has_triggers : !to.table.follows_parents;
-    if (counted) expected.rows = statement.rows;
-    expected.subject = change != nullptr ? to.describe(change->origin()) : "table " + to.schema->name.display();
-    connection_.send(statement.sql, statement.parameters, std::move(expected));
+    if (counted && !upserts(to)) {
+        connection_.send(statement.sql, statement.parameters, {statement.rows, subject_of(to, row)});
+    } else {
+        send_uncounted(to, statement, row);
+    }
+}
+
+void Applier::send_uncounted(const Destination& to, const Statement& statement, std::optional<Row> row) {
+    connection_.send(statement.sql, statement.parameters, {.subject = subject_of(to, row)});
 }
 
 }  // namespace tailrace::postgres

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "connectors/postgres/connection.h"
+#include "connectors/postgres/errors.h"
 #include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/sink_types.h"
 #include "connectors/postgres/types.h"
 
 namespace tailrace::postgres {
@@ -15,16 +17,32 @@ using Kind = TypeDefinition::Kind;
 
 TableName name_of(const TypeDefinition& type) { return {type.schema, type.name}; }
 
-// A body reads ENUM ('a', 'b').
-bool has_every_label(const TypeDefinition& theirs, const TypeDefinition& ours) {
-    if (theirs.kind != Kind::enumeration || ours.kind != Kind::enumeration) return false;
-    std::string_view labels = std::string_view{ours.body}.substr(ours.body.find('(') + 1);
-    for (labels.remove_suffix(1); !labels.empty();) {
-        const std::size_t end = std::min(labels.find("', '"), labels.size() - 1) + 1;
-        if (!theirs.body.contains(labels.substr(0, end))) return false;
-        labels.remove_prefix(std::min(end + 2, labels.size()));
-    }
-    return true;
+bool are_both(Kind kind, const TypeDefinition& theirs, const TypeDefinition& ours) {
+    return theirs.kind == kind && ours.kind == kind;
+}
+
+// More labels in an enum do no harm. Other fields in a composite could round a value.
+bool can_stand_for(const TypeDefinition& theirs, const TypeDefinition& ours) {
+    return theirs.body == ours.body || (are_both(Kind::enumeration, theirs, ours) && add_labels(theirs, ours).empty());
+}
+
+Error failed_statement(const Error& error, const std::string& sql) {
+    return {error.kind(), fmt::format("{} in {}", error.message(), sql),
+            error.kind() == ErrorKind::passing
+                ? error.remedy()
+                : "Have the owner, or a superuser, make that change at the target; then run the same command again. "
+                  "--on-schema-change ignore leaves the target's tables as they are.",
+            error.code()};
+}
+
+std::string define(const Column& column) {
+    return fmt::format("{} {}{}{}", quote(column.name), column.source_type, column.collation.empty() ? "" : " COLLATE ",
+                       column.collation);
+}
+
+std::string define(const ComputedColumn& column) {
+    return fmt::format("{} {} GENERATED ALWAYS AS ({}) STORED", quote(column.name), column.source_type,
+                       column.expression);
 }
 
 std::string create_type(const TypeDefinition& type) {
@@ -36,14 +54,8 @@ std::string create_type(const TypeDefinition& type) {
 
 std::string create_table(const TableName& name, const TableSchema& schema) {
     std::map<ColumnId, std::string> in_order;
-    for (const Column& column : schema.columns) {
-        in_order[column.id] = fmt::format("{} {}{}{}", quote(column.name), column.source_type,
-                                          column.collation.empty() ? "" : " COLLATE ", column.collation);
-    }
-    for (const ComputedColumn& column : schema.computed) {
-        in_order[column.id] = fmt::format("{} {} GENERATED ALWAYS AS ({}) STORED", quote(column.name),
-                                          column.source_type, column.expression);
-    }
+    for (const Column& column : schema.columns) in_order[column.id] = define(column);
+    for (const ComputedColumn& column : schema.computed) in_order[column.id] = define(column);
     std::string columns;
     for (const auto& [id, definition] : in_order) append_item(columns, definition);
     return fmt::format("CREATE TABLE {} ({});", quote(name), columns);
@@ -60,8 +72,23 @@ std::string create_key(const TargetTable& table, const TableSchema& schema) {
 
 }  // namespace
 
-Definer::Definer(Connection& connection, SchemaPolicy policy)
-    : connection_(connection), policy_(policy), role_(connection.execute("SELECT current_user").first().text()) {}
+std::string with_suffix(std::string_view name, std::string_view suffix, int number) {
+    constexpr std::size_t longest_identifier = 63;
+    const std::string ending = std::string(suffix) + (number > 1 ? std::to_string(number) : "");
+    std::size_t kept = std::min(name.size(), longest_identifier - ending.size());
+    while (kept < name.size() && (static_cast<unsigned char>(name[kept]) & 0xC0U) == 0x80) --kept;
+    return std::string(name.substr(0, kept)) + ending;
+}
+
+Definer::Definer(Connection& connection, SinkOptions options, Connect connect)
+    : connection_(connection),
+      options_(std::move(options)),
+      connect_(std::move(connect)),
+      role_(connection.execute("SELECT current_user").first().text()) {}
+
+void Definer::follow_types_of(const TableSchema& schema) {
+    for (const TypeDefinition& type : schema.types) followed_types_.insert(name_of(type));
+}
 
 Problems Definer::check_may_create_in(const std::string& schema) {
     const Result found = connection_.query(
@@ -80,8 +107,7 @@ Problems Definer::check_may_create_in(const std::string& schema) {
              fmt::format("GRANT {}CREATE ON {} TO {};", exists ? "USAGE, " : "", object, quote(role_))}};
 }
 
-// More labels in an enum do no harm. Other fields in a composite could round a value.
-std::optional<Problems> Definer::compare_type(const TypeDefinition& type) {
+std::optional<TypeDefinition> Definer::find_type(const TypeDefinition& type) {
     const Result found = connection_.query(
         "SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace WHERE nspname = $1 AND typname = $2",
         {type.schema, type.name});
@@ -89,29 +115,31 @@ std::optional<Problems> Definer::compare_type(const TypeDefinition& type) {
     const Oid oid = found.first().number<Oid>();
     std::vector<TypeDefinition> theirs;
     TypeCatalog{connection_, {oid}}.collect(oid, theirs);
-    if (!theirs.empty() && (theirs.back().body == type.body || has_every_label(theirs.back(), type))) {
-        return Problems{};
-    }
-    return Problems{{fmt::format("type {} is defined differently at the target; the source has {}",
-                                 name_of(type).display(), type.body),
-                     "Drop it at the target, or make it the same."}};
+    return theirs.empty() ? TypeDefinition{} : theirs.back();
+}
+
+Problems Definer::compare_type(const TypeDefinition& theirs, const TypeDefinition& ours) const {
+    if (can_stand_for(theirs, ours) || followed_types_.contains(name_of(ours))) return {};
+    return {{fmt::format("type {} is defined differently at the target; the source has {}", name_of(ours).display(),
+                         ours.body),
+             "Drop it at the target, or make it the same."}};
 }
 
 Problems Definer::check_definable(const TableSchema& schema, const std::optional<TargetTable>& table) {
-    if (!table && policy_ == SchemaPolicy::none) {
+    if (!table && options_.schema == SchemaPolicy::none) {
         return {{fmt::format("table {} does not exist at the target, and --schema none creates nothing",
                              schema.name.display()),
                  "Leave that option out, or run at the target:", create_table(schema.name, schema)}};
     }
     Problems problems = table ? check_fit(*table, schema, role_) : check_may_create_in(schema.name.schema);
     for (const TypeDefinition& type : schema.types) {
-        if (const auto differences = compare_type(type)) {
-            problems.append_range(*differences);
+        if (const auto theirs = find_type(type)) {
+            problems.append_range(compare_type(*theirs, type));
         } else if (!table) {
             problems.append_range(check_may_create_in(type.schema));
         }
     }
-    if (table && !has_key_index(*table, schema) && (!table->owned || policy_ == SchemaPolicy::none)) {
+    if (table && !has_key_index(*table, schema) && (!table->owned || options_.schema == SchemaPolicy::none)) {
         problems.push_back(
             {fmt::format("target table {} has no index on the key by which rows are found", schema.name.display()),
              "As its owner, run at the target:", create_key(*table, schema)});
@@ -130,7 +158,7 @@ Problems Definer::rehearse(const TableSchema& schema) {
     Problems problems;
     connection_.execute("BEGIN");
     try {
-        make_types(schema);
+        make_types(schema, false);
         make_table(schema.name, schema);
     } catch (const Error& error) {
         problems.push_back(Problem::from(error));
@@ -141,33 +169,63 @@ Problems Definer::rehearse(const TableSchema& schema) {
     return problems;
 }
 
-void Definer::run(std::string_view schema, const std::string& sql) {
-    const std::string remedy =
-        "Have the owner, or a superuser, run that at the target; then run the same command again. "
-        "If no one can, drop the source with `tailrace drop` and sync again without that table.";
-    if (policy_ == SchemaPolicy::none && schema != bookkeeping_schema) {
+void Definer::run(const std::string& sql) {
+    if (options_.schema == SchemaPolicy::none) {
         throw Error{ErrorKind::needs_person, "--schema none changes no definition, but the target needs " + sql,
-                    remedy};
+                    "Have the owner run that at the target; then run the same command again."};
     }
     connection_.settle();  // So that an earlier statement's error is not blamed on this one.
     try {
         connection_.execute(sql);
     } catch (const Error& error) {
-        throw Error{error.kind(), fmt::format("{} in {}", error.message(), sql),
-                    error.kind() == ErrorKind::passing ? error.remedy() : remedy, error.code()};
+        throw failed_statement(error, sql);
+    }
+}
+
+void Definer::change(const std::string& sql) {
+    if (sql.empty()) return;
+    if (options_.on_schema_change != SchemaChangePolicy::evolve) {
+        throw Error{
+            ErrorKind::needs_person, "the source's schema has changed, and the target needs " + sql,
+            "Make that change at the target and run the same command again, or pass --on-schema-change evolve."};
+    }
+    run(sql);
+}
+
+bool Definer::try_change(const std::string& sql) {
+    connection_.execute("SAVEPOINT change");
+    try {
+        change(sql);
+    } catch (const Error& error) {
+        if (!is_about_rows(error) && !is_about_types(error)) throw;
+        connection_.execute("ROLLBACK TO change; RELEASE change");
+        return false;
+    }
+    connection_.execute("RELEASE change");
+    return true;
+}
+
+TableName Definer::unused_name(const TableName& name, std::string_view suffix) {
+    for (int number = 1;; ++number) {
+        TableName other{name.schema, with_suffix(name.table, suffix, number)};
+        if (connection_.query("SELECT to_regclass($1) IS NULL AND to_regtype($1) IS NULL", {quote(other)})
+                .first()
+                .flag())
+            return other;
     }
 }
 
 // IF NOT EXISTS would need the privilege even where there is nothing to do.
 void Definer::make_schema(const std::string& schema) {
     if (connection_.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty())
-        run(schema, "CREATE SCHEMA " + quote(schema) + ";");
+        run("CREATE SCHEMA " + quote(schema) + ";");
 }
 
-void Definer::make_types(const TableSchema& schema) {
+void Definer::make_types(const TableSchema& schema, bool replaceable) {
     for (const TypeDefinition& type : schema.types) {
-        if (const auto differences = compare_type(type)) {
-            throw_first(*differences);
+        if (const auto theirs = find_type(type)) {
+            throw_first(compare_type(*theirs, type));
+            if (!can_stand_for(*theirs, type)) follow_type(*theirs, type, replaceable);
             continue;
         }
         if (type.kind == Kind::opaque) {
@@ -177,17 +235,56 @@ void Definer::make_types(const TableSchema& schema) {
                         "Create it at the target as it is at the source."};
         }
         make_schema(type.schema);
-        run(type.schema, create_type(type));
+        run(create_type(type));
+        wants_commit_ |= type.kind == Kind::enumeration;
+    }
+}
+
+void Definer::follow_type(const TypeDefinition& theirs, const TypeDefinition& ours, bool replaceable) {
+    // Another table's row type changes with that table.
+    if (!connect_ || options_.on_schema_change == SchemaChangePolicy::ignore || ours.kind == Kind::opaque) return;
+    if (are_both(Kind::enumeration, theirs, ours)) {
+        extend_enum(ours, add_labels(theirs, ours));
+        return;
+    }
+    const bool composite = are_both(Kind::composite, theirs, ours);
+    // A statement that is only shown to the user may drop what it likes.
+    if (const auto sql = composite ? alter_fields(theirs, ours, drops() || !evolves()) : std::nullopt) {
+        change(*sql);
+    } else if (replaceable) {
+        change(fmt::format("ALTER TYPE {} RENAME TO {}; {}", quote(name_of(ours)),
+                           quote(unused_name(name_of(ours), "_old").table), create_type(ours)));
+    } else {
+        throw Error{ErrorKind::needs_person,
+                    fmt::format("type {} has changed at the source, to {}", name_of(ours).display(), ours.body),
+                    "Make it the same at the target, or pass --allow-drops if it has lost a field."};
+    }
+}
+
+// A label cannot be used in the transaction that adds it, and the rows that need it may be next. So it is committed by
+// itself, which does no harm if the rest is rolled back.
+void Definer::extend_enum(const TypeDefinition& type, const std::vector<std::string>& statements) {
+    const std::string sql = join(statements, " ");
+    const std::unique_ptr<Connection> apart = evolves() ? connect_() : nullptr;
+    if (!apart || apart->query("SELECT to_regtype($1) IS NULL", {quote(name_of(type))}).first().flag()) {
+        change(sql);
+        wants_commit_ = true;
+        return;
+    }
+    try {
+        apart->execute("SET lock_timeout = '10s';" + sql);
+    } catch (const Error& error) {
+        throw failed_statement(error, sql);
     }
 }
 
 void Definer::make_table(const TableName& name, const TableSchema& schema) {
     make_schema(name.schema);
-    run(name.schema, create_table(name, schema));
+    run(create_table(name, schema));
 }
 
 void Definer::make_key(const TargetTable& table, const TableSchema& schema) {
-    if (!has_key_index(table, schema)) run(table.name.schema, create_key(table, schema));
+    if (!has_key_index(table, schema)) run(create_key(table, schema));
 }
 
 // A constant default fills old rows without a rewrite, and they keep the value when the default is dropped.
@@ -199,12 +296,16 @@ void Definer::add_column(const TargetTable& table, const Column& column) {
         connection_.execute(fmt::format("UPDATE {0} SET {1} = {2} WHERE {1}::text IS DISTINCT FROM ({2}::{3})::text",
                                         table.only(), name, value, found->type_name));
     } else if (column.backfill == Backfill::value) {
-        run(table.name.schema,
-            fmt::format("ALTER TABLE {0} ADD {1} {2} DEFAULT {3}; ALTER TABLE {0} ALTER {1} DROP DEFAULT;",
-                        quote(table.name), name, column.source_type, value));
+        change(fmt::format("ALTER TABLE {0} ADD {1} DEFAULT {2}; ALTER TABLE {0} ALTER {3} DROP DEFAULT;",
+                           quote(table.name), define(column), value, name));
     } else {
-        run(table.name.schema, fmt::format("ALTER TABLE {} ADD {} {};", quote(table.name), name, column.source_type));
+        change(fmt::format("ALTER TABLE {} ADD {};", quote(table.name), define(column)));
     }
+}
+
+void Definer::add_column(const TargetTable& table, const ComputedColumn& column) {
+    if (table.find(column.name) == nullptr)
+        change(fmt::format("ALTER TABLE {} ADD {};", quote(table.name), define(column)));
 }
 
 }  // namespace tailrace::postgres

@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "connectors/postgres/connection.h"
 #include "connectors/postgres/sink_ddl.h"
+#include "connectors/postgres/sink_layout.h"
 #include "pipeline/sink.h"
 
 namespace tailrace::postgres {
@@ -15,25 +17,42 @@ struct Claim {
         copying,
         staged,  // Copied, but into a staging table that takes its changes until the snapshot ends.
         consistent,
+        dropped,  // At the source. It is kept here, and moved aside when its name is needed.
+    };
+    enum class Chunks : std::uint8_t {
+        none,
+        some_rows,
+        all_rows,   // Into a table that was empty.
+        replacing,  // All rows, over old ones. The keys that are written are recorded, to find the leftovers.
     };
 
-    TableName name;
+    TableName name;  // At the target.
     TableId table{};
     State state = State::copying;
     bool has_stage = false;
-    std::optional<std::uint64_t> copied_rows;  // While the table holds nothing but an unfinished copy.
+    std::optional<std::uint64_t> copied_rows;  // While the table holds nothing but an unfinished whole copy.
     LogId log;
     std::string source_identity;
     bool created = false;  // By us.
+    Chunks chunks = Chunks::none;
+    bool adopted = false;     // It was taken without a copy, so it may lack rows or have others.
+    bool first_copy = false;  // It holds nothing but an unfinished chunked copy.
+    SchemaPtr schema;         // Null in a claim of format 1, until the table is next used.
+    Layout layout;
+
+    [[nodiscard]] bool is_copied() const { return state == State::staged || state == State::consistent; }
 };
 
 // The checkpoint and the claims in the target's bookkeeping schema. All of it changes in the caller's transaction.
 class Ledger {
 public:
-    Ledger(Connection& connection, Feed feed) : connection_(connection), feed_(std::move(feed)) {}
+    Ledger(Connection& connection, Feed feed, std::string schema)
+        : connection_(connection), feed_(std::move(feed)), schema_(std::move(schema)) {}
 
-    [[nodiscard]] bool exists();
-    void create(Definer& definer);
+    // Of its tables; 0 if there are none. An older one can be read, and forgotten.
+    [[nodiscard]] int format();
+    // Creates or migrates it, in a transaction of its own.
+    void prepare(Definer& definer);
 
     // Waits out a commit that an earlier process left in flight. Starts at the log's beginning if there is none.
     Checkpoint read_checkpoint();
@@ -48,14 +67,42 @@ public:
     void store(const Claim& claim);
     void count_copied(const TableName& name, std::size_t rows);
     void release(const TableName& name);
+
+    // A table may have these before it has a claim.
+    void hold(TableId table, std::optional<Offset> at);
+    void remember(TableId table, const std::string& note);
+    void forget_notes(TableId table);
+    std::map<TableId, SinkState::Table> tables_of(const LogId& log);
+
+    // The checkpoint of another log of the same source that has claims here.
+    std::optional<Checkpoint> predecessor();
+    // Makes its claims, notes and parked changes ours, and forgets the rest of it.
+    void take_over(const LogId& log);
     // Removes the checkpoint and claims of `log`, whose writer, if it has one, then fails.
     void forget(const LogId& log);
 
-    static TableName stage_of(const Claim& claim);
+    // One of the bookkeeping tables, for SQL.
+    [[nodiscard]] std::string table(std::string_view name) const { return quote({schema_, std::string(name)}); }
+    [[nodiscard]] TableName stage_of(const Claim& claim) const;
+    [[nodiscard]] TableName written_keys_of(const Claim& claim) const;
+    [[nodiscard]] TableName lineage_of(const LogId& log) const;
+    // Gives a table the comment by which no source captures it.
+    void label(const TableName& name, std::string_view purpose);
+    void drop_working_tables(const Claim& claim);
 
 private:
+    void migrate();
+    std::string claims_query();
+
     Connection& connection_;
     Feed feed_;
+    std::string schema_;
+    int format_ = 0;
 };
+
+// Parameters for Connection::send() whose type is text or bytea.
+std::vector<Parameter> texts(std::initializer_list<std::string_view> values);
+// The bytes of a bytea, as the server prints it.
+std::string from_bytea(std::string_view printed);
 
 }  // namespace tailrace::postgres

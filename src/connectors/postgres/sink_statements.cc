@@ -1,5 +1,3 @@
-// Rows travel as parameters: one array for each column, or plain values for a single row. They are cast to the target's
-// full type, which cannot cut a value short because check_fit() has shown that the type holds them all.
 #include "connectors/postgres/sink_statements.h"
 
 #include <fmt/format.h>
@@ -7,98 +5,10 @@
 #include <algorithm>
 #include <map>
 
-#include "connectors/postgres/value_output.h"
+#include "connectors/postgres/sink_input.h"
 
 namespace tailrace::postgres {
 namespace {
-
-[[noreturn]] void missing_value(const Destination& to, const Row& row, std::uint32_t column) {
-    throw Error{ErrorKind::needs_person,
-                fmt::format("{}: the source did not send column {} of a new row", to.describe(row),
-                            quote(to.columns[column].name)),
-                "Check that the publication has no row filter; the table then needs a new copy."};
-}
-
-// A length, then whatever `write` appends.
-template <typename Write>
-void put_sized(Buffer& out, Write write) {
-    const std::size_t at = out.size();
-    out.extend(sizeof(std::int32_t));
-    write();
-    const auto size = std::byteswap(static_cast<std::int32_t>(out.size() - at - sizeof(std::int32_t)));
-    std::memcpy(out.data() + at, &size, sizeof size);
-}
-
-// Builds the relation `u` that holds a statement's rows.
-class Input {
-public:
-    Input(const Destination& to, std::size_t rows, std::size_t taken) : to_(to), rows_(rows), taken_(taken) {}
-
-    // Returns the expression for the column's value. `row_at` gives each Row.
-    template <typename RowAt>
-    std::string add(std::uint32_t column, RowAt row_at) {
-        const ValueType type = to_.schema->columns[column].type;
-        bool as_text = false;
-        for (std::size_t i = 0; i < rows_; ++i) {
-            const CellState state = row_at(i)[column].state;
-            if (state == CellState::absent) missing_value(to_, row_at(i), column);
-            as_text |= state == CellState::text;
-        }
-        const NativeType native = native_type(as_text ? ValueKind::string : type.kind);
-        const auto write = as_text ? &write_text : &write_binary;
-        Parameter& parameter = parameters_.emplace_back();
-        if (rows_ == 1) {
-            if (const Cell cell = row_at(0)[column]; cell.state != CellState::null)
-                write(parameter.emplace(), type, cell);
-        } else {
-            Buffer& out = parameter.emplace();
-            for (const std::size_t field :
-                 {1UL, 1UL, std::size_t{native.oid}, rows_, 1UL}) {  // Dimensions, NULLs, type, bounds.
-                out.put_big_endian(static_cast<std::uint32_t>(field));
-            }
-            for (std::size_t i = 0; i < rows_; ++i) {
-                if (const Cell cell = row_at(i)[column]; cell.state == CellState::null) {
-                    out.put(std::int32_t{-1});
-                } else {
-                    put_sized(out, [&] { write(out, type, cell); });
-                }
-            }
-        }
-        const std::size_t number = taken_ + parameters_.size();
-        append_item(list_, rows_ == 1 ? fmt::format("${0}::{1} AS c{0}", number, native.name)
-                                      : fmt::format("unnest(${0}::{1}[]) AS c{0}", number, native.name));
-        return fmt::format("u.c{}::{}", number, to_.columns[column].type_name);
-    }
-
-    [[nodiscard]] std::string relation() const {
-        return list_.empty() ? fmt::format("generate_series(1, {}) u", rows_) : fmt::format("(SELECT {}) u", list_);
-    }
-    Statement finish(std::string sql) { return {std::move(sql), std::move(parameters_), rows_}; }
-
-private:
-    const Destination& to_;
-    std::size_t rows_;
-    std::size_t taken_;
-    std::string list_;
-    std::vector<Parameter> parameters_;
-};
-
-// With plain equality, a planner that believes the table to be tiny scans it once for each row, which is ruinous when a
-// large transaction has just filled it. It cannot turn = ANY around, so the index is probed whatever it believes.
-template <typename RowAt>
-std::string match_key(const Destination& to, Input& input, std::size_t rows, RowAt row_at) {
-    std::string match;
-    for (const std::uint32_t index : to.schema->key) {
-        const TargetColumn& column = to.columns[index];
-        const std::string value = input.add(index, row_at) + column.compare_as;
-        const bool force_probe = rows > 1 && column.leads_index && !column.is_array;
-        append_item(match,
-                    fmt::format("t.{}{} {} {}", quote(column.name), column.compare_as, column.equals,
-                                force_probe ? "ANY(ARRAY[" + value + "])" : value),
-                    " AND ");
-    }
-    return match;
-}
 
 // Rows without a key are compared as text: json has no equality, and elsewhere it is too loose (1.0 and 1.00).
 struct Images {
@@ -111,6 +21,7 @@ struct Images {
 Images images_of(const Destination& to, Input& input, std::span<const Row> rows) {
     Images images;
     for (std::uint32_t index = 0; index < to.columns.size(); ++index) {
+        if (to.columns[index].name.empty()) continue;
         const std::string column = "t." + quote(to.columns[index].name);
         const std::string value = input.add(index, [&](std::size_t i) { return rows[i]; });
         append_item(images.stored, column);
@@ -185,17 +96,21 @@ void append_copy_escaped(Buffer& out, std::string_view text) {
 
 }  // namespace
 
-Destination::Destination(SchemaPtr table_schema, TargetTable target)
+Destination::Destination(SchemaPtr table_schema, TargetTable target, std::span<const std::string> names)
     : schema(std::move(table_schema)), table(std::move(target)) {
-    for (const Column& column : schema->columns) {
-        const TargetColumn* found = table.find(column.name);
-        check(found != nullptr, "a destination lacks a column");
-        if (!found->generated) written.push_back(static_cast<std::uint32_t>(columns.size()));
-        columns.push_back(*found);
+    for (const std::string& name : names) {
+        const TargetColumn* found = table.find(name);
+        check(found != nullptr || name.empty(), "a destination lacks a column");
+        if (found != nullptr && !found->generated) written.push_back(static_cast<std::uint32_t>(columns.size()));
+        columns.push_back(found != nullptr ? *found : TargetColumn{});
     }
 }
 
 std::string Destination::describe(const Row& row) const {
+    return fmt::format("table {}, {} {}", schema->name.display(), schema->key.empty() ? "row" : "key", show_key(row));
+}
+
+std::string Destination::show_key(const Row& row) const {
     constexpr std::uint32_t most_shown = 4;
     std::vector<std::uint32_t> shown = schema->key;
     for (std::uint32_t i = 0; schema->key.empty() && i < columns.size() && i < most_shown; ++i) shown.push_back(i);
@@ -203,10 +118,9 @@ std::string Destination::describe(const Row& row) const {
     std::string values;
     for (const std::uint32_t column : shown) {
         values += (names.empty() ? "" : ", ") + show_cell(schema->columns[column].type, row[column]);
-        append_item(names, columns[column].name);
+        append_item(names, schema->columns[column].name);
     }
-    return fmt::format("table {}, {} ({})=({})", schema->name.display(), schema->key.empty() ? "row" : "key", names,
-                       values);
+    return fmt::format("({})=({})", names, values);
 }
 
 std::string written_names(const Destination& to) {

@@ -15,12 +15,16 @@ namespace tailrace::postgres {
 struct Destination {
     SchemaPtr schema;
     TargetTable table;
-    std::vector<TargetColumn> columns;   // One for each column of the schema.
-    std::vector<std::uint32_t> written;  // The schema's columns that the target does not compute.
+    std::vector<TargetColumn> columns;      // One for each column of the schema. Without a name if it is left out.
+    std::vector<std::uint32_t> written;     // The schema's columns that the target does not compute.
+    bool lenient = false;                   // It may lack a row that is changed, or have one that is inserted.
+    std::optional<TableName> written_keys;  // Where they are recorded, while there may be leftovers.
 
-    // The table must have every column.
-    Destination(SchemaPtr table_schema, TargetTable target);
+    // `names` are as names_at_target() gives them, and the table must have each.
+    Destination(SchemaPtr table_schema, TargetTable target, std::span<const std::string> names);
 
+    // "(id)=(7)"
+    [[nodiscard]] std::string show_key(const Row& row) const;
     // "public.orders, key (id)=(7)"
     [[nodiscard]] std::string describe(const Row& row) const;
 };
@@ -30,6 +34,16 @@ struct Statement {
     std::vector<Parameter> parameters;
     std::size_t rows = 0;  // That it must touch.
 };
+
+// Calls `send` for each few hundred items. The server works on one statement while we encode the next, and its arrays
+// stay in the cache.
+template <typename T, typename Send>
+void in_statements(const std::vector<T>& items, Send send) {
+    constexpr std::size_t rows_per_statement = 500;
+    for (std::size_t first = 0; first < items.size(); first += rows_per_statement) {
+        send(std::span{items}.subspan(first, std::min(rows_per_statement, items.size() - first)));
+    }
+}
 
 // Parameters are numbered from `taken` + 1, so that several statements can be joined into one.
 Statement insert_rows(const Destination& to, std::span<const Row> rows, std::size_t taken = 0);

@@ -36,13 +36,23 @@ SELECT a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid, t.typcategor
        a.attidentity = 'a', a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL,
        EXISTS (SELECT FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
                WHERE i.indrelid = a.attrelid AND i.indkey[0] = a.attnum AND i.indisvalid AND i.indpred IS NULL
-                 AND x.relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))
+                 AND x.relam = (SELECT oid FROM pg_am WHERE amname = 'btree')),
+       a.attnotnull AND a.attidentity = '', a.attnum
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
 WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum)";
 
 // An extension's own operator is off our search path, and without it the key's index would go unused.
 constexpr const char* operator_query =
     "SELECT oprnamespace::regnamespace FROM pg_operator WHERE oprname = '=' AND oprleft = $1 AND oprright = $1";
+
+constexpr const char* primary_key_query =
+    "SELECT conname, condeferrable, attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid "
+    "AND attnum = ANY(conkey) WHERE conrelid = $1 AND contype = 'p'";
+
+constexpr const char* unique_indexes_query = R"(
+SELECT (SELECT string_agg(pg_get_indexdef(indexrelid, n, false), ', ' ORDER BY n) FROM generate_series(1, indnkeyatts) n),
+       coalesce(pg_get_expr(indpred, indrelid), 'true')
+FROM pg_index WHERE indrelid = $1 AND indisunique)";
 
 constexpr Oid first_user_oid = 16'384;
 
@@ -68,10 +78,11 @@ std::optional<TargetTable> inspect(Connection& connection, const TableName& name
         TargetColumn& column = table.columns.emplace_back(row.text());
         column.type_name = row.text();
         column.base_type = row.number<Oid>();
-        for (bool* flag :
-             {&column.is_array, &column.generated, &column.identity_always, &column.required, &column.leads_index}) {
+        for (bool* flag : {&column.is_array, &column.generated, &column.identity_always, &column.required,
+                           &column.leads_index, &column.not_null}) {
             *flag = row.flag();
         }
+        column.number = row.number<int>();
         types.insert(column.base_type);
     }
     const TypeCatalog catalog{connection, types};
@@ -89,6 +100,30 @@ std::optional<TargetTable> inspect(Connection& connection, const TableName& name
         if (!own.empty()) column.equals = "OPERATOR(" + own.first().text() + ".=)";
     }
     return table;
+}
+
+TargetTable inspect_existing(Connection& connection, const TableName& name) {
+    if (auto table = inspect(connection, name)) return *std::move(table);
+    throw Error{ErrorKind::needs_person, "table " + name.display() + " has gone from the target",
+                "Put it back. Or, to copy it afresh, run once with --exclude " + literal(name.display()) +
+                    ", and then without."};
+}
+
+std::optional<PrimaryKey> primary_key_of(Connection& connection, const TargetTable& table) {
+    PrimaryKey key;
+    for (Fields row : connection.query(primary_key_query, {std::to_string(table.oid)})) {
+        key.name = row.text();
+        key.deferrable = row.flag();
+        key.columns.push_back(row.text());
+    }
+    return key.columns.empty() ? std::nullopt : std::optional{key};
+}
+
+std::vector<UniqueIndex> unique_indexes_of(Connection& connection, const TargetTable& table) {
+    std::vector<UniqueIndex> indexes;
+    for (Fields row : connection.query(unique_indexes_query, {std::to_string(table.oid)}))
+        indexes.push_back({row.text(), row.text()});
+    return indexes;
 }
 
 bool has_rows(Connection& connection, const TargetTable& table) {

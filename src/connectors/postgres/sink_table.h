@@ -11,6 +11,10 @@ namespace tailrace::postgres {
 
 class Connection;
 
+// Users' triggers expect the usual search path. Ours names everything outside pg_catalog in full.
+inline constexpr const char* users_search_path = R"(SET LOCAL search_path = pg_catalog, "$user", public)";
+inline constexpr const char* our_search_path = "SET LOCAL search_path = pg_catalog";
+
 struct TargetColumn {
     std::string name;
     std::string type_name;
@@ -23,6 +27,8 @@ struct TargetColumn {
     bool identity_always = false;
     bool required = false;  // NOT NULL, with no default.
     bool leads_index = false;
+    bool not_null = false;  // Other than as an identity.
+    int number = 0;
 };
 
 struct TargetTable {
@@ -51,7 +57,23 @@ struct TargetTable {
     [[nodiscard]] bool notices_order() const { return has_triggers || has_parents || has_children; }
 };
 
+struct PrimaryKey {
+    std::string name;
+    bool deferrable = false;
+    std::vector<std::string> columns;
+};
+
+// For SQL: its columns or expressions as a list, and its condition.
+struct UniqueIndex {
+    std::string parts;
+    std::string condition;
+};
+
 std::optional<TargetTable> inspect(Connection& connection, const TableName& name);
+// Throws if it has gone.
+TargetTable inspect_existing(Connection& connection, const TableName& name);
+std::optional<PrimaryKey> primary_key_of(Connection& connection, const TargetTable& table);
+std::vector<UniqueIndex> unique_indexes_of(Connection& connection, const TargetTable& table);
 bool has_rows(Connection& connection, const TargetTable& table);
 
 // Turns off the target's triggers and foreign keys on this connection, if the role may.

@@ -1,117 +1,171 @@
-// A copy arrives table by table and in no useful order, which a foreign key in force would refuse. So such a table's
-// rows go to a staging table first, along with any changes that follow. When no table is waiting any more, one
-// statement moves them all across. Foreign keys are checked at its end, so cycles and self-references need no special
-// care, and nothing of the user's has to be dropped or even owned.
 #include "connectors/postgres/sink_tables.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "connectors/postgres/sink_evolve.h"
 #include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/sink_leftovers.h"
+#include "connectors/postgres/sink_stage.h"
 
 namespace tailrace::postgres {
 namespace {
 
-constexpr const char* children_query =
-    "SELECT DISTINCT conrelid::regclass FROM pg_constraint WHERE confrelid = $1 AND conrelid <> $1 AND contype = 'f'";
+using Chunks = Claim::Chunks;
+using Lag = Layout::Lag;
+using State = Claim::State;
 
-Problem foreign_rows(const TargetTable& table) {
-    return {
-        fmt::format("target table {} is not empty: it holds rows that this sync did not write", table.name.display()),
-        fmt::format(
-            "If they can go, run {} {} at the target; otherwise leave the table out with --exclude. If a trigger "
-            "there writes them, let the role set session_replication_role.",
-            table.referenced ? "DELETE FROM" : "TRUNCATE", quote(table.name))};
+constexpr const char* references_query =
+    "SELECT conrelid::regclass, conname FROM pg_constraint WHERE confrelid = $1 AND conrelid <> $1 AND contype = 'f' "
+    "AND conparentid = 0";
+
+void note_full_copy(Claim& claim) {
+    claim.state = claim.has_stage ? State::staged : State::consistent;
+    claim.adopted = false;
+    claim.first_copy = false;
+    if (claim.layout.lag == Lag::catching_up) claim.layout.lag = Lag::none;
 }
 
 }  // namespace
 
-// An earlier log of the same source cannot still be running, because there is only one slot of that name.
-std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& feed, const TargetTable& table,
-                                         const std::optional<Claim>& claim) {
-    if (claim && claim->log == feed.log) return std::nullopt;
-    const bool readable = table.writable && !table.row_security && (table.kind == 'r' || table.kind == 'p');
-    const bool occupied = readable && has_rows(connection, table);
-    if (claim && (occupied || claim->source_identity != feed.source_identity)) {
-        return Problem{
-            fmt::format("target table {} is written by another log, from another data directory", table.name.display()),
-            fmt::format("Use that directory with --data. If it is gone for good, run DROP TABLE {} at the target.",
-                        quote(table.name))};
-    }
-    return occupied ? std::optional{foreign_rows(table)} : std::nullopt;
-}
-
-SinkTables::SinkTables(Connection& connection, Feed feed, Definer& definer, Ledger& ledger)
-    : connection_(connection), feed_(std::move(feed)), definer_(definer), ledger_(ledger) {
-    for (const Claim& claim : ledger_.claims()) {
-        if (claim.log == feed_.log) claims_[claim.table] = claim;
-    }
-}
-
-TargetTable SinkTables::existing(const TableName& name) {
-    if (auto table = inspect(connection_, name)) return *std::move(table);
-    throw Error{ErrorKind::needs_person, fmt::format("table {} has gone from the target", name.display()),
-                "Put it back. Or drop the source with `tailrace drop`, empty the target, and sync again."};
-}
-
 const Destination& SinkTables::destination(const SchemaPtr& schema) {
     const auto found = destinations_.find(schema->id);
     if (found != destinations_.end() && found->second.schema->version == schema->version) return found->second;
-    const Claim& claim = claims_.at(schema->id);
-    TargetTable table = existing(claim.has_stage ? Ledger::stage_of(claim) : claim.name);
-    throw_first(check_fit(table, *schema, definer_.role()));
-    return destinations_.insert_or_assign(schema->id, Destination{schema, std::move(table)}).first->second;
+    Claim claim = claims_.at(schema->id);
+    if (!claim.schema) {
+        claim = claims_.stored(schema->id);
+        claim.schema = schema;
+        claim.layout = layout_of(*schema, inspect_existing(connection_, claim.name));
+        definer_.follow_types_of(*schema);
+        claims_.store(claim);
+    }
+    TargetTable table = inspect_existing(connection_, claim.has_stage ? ledger_.stage_of(claim) : claim.name);
+    throw_first(check_fit(table, as_at_target(*schema, claim.layout, table), definer_.role()));
+    const std::vector<std::string> names = names_at_target(*schema, claim.layout, table);
+    Destination to{schema, std::move(table), names};
+    to.lenient = claim.adopted || claim.chunks != Chunks::none;
+    if (claim.chunks == Chunks::replacing) to.written_keys = ledger_.written_keys_of(claim);
+    return destinations_.insert_or_assign(schema->id, std::move(to)).first->second;
+}
+
+bool SinkTables::has_deferrable(TableId table) {
+    const Claim* claim = claims_.find(table);
+    const std::optional<TargetTable> found = claim != nullptr ? inspect(connection_, claim->name) : std::nullopt;
+    return found && found->has_deferrable;
 }
 
 void SinkTables::store(const Claim& claim) {
-    ledger_.store(claim);
+    claims_.store(claim);
     destinations_.erase(claim.table);
-    claims_[claim.table] = claim;
+}
+
+std::optional<Claim> SinkTables::surviving_claim(const TableSchema& schema) {
+    if (claims_.find(schema.id) == nullptr) return std::nullopt;
+    Claim claim = claims_.stored(schema.id);
+    claims_.notice_rename(claim, schema.name);
+    if (inspect(connection_, claim.name)) return claim;
+    drop_working_tables(claim);
+    claims_.release(schema.id);
+    return std::nullopt;
+}
+
+// A table that has fallen behind catches up only with a copy: the values of the columns that it did without are lost.
+void SinkTables::conform(Claim& claim, const SchemaPtr& schema, bool before_full_copy) {
+    const bool behind = claim.layout.lag == Lag::behind;
+    const bool stale = claim.state == State::copying || (behind && before_full_copy);
+    const bool renamed = claims_.notice_rename(claim, schema->name);
+    const SchemaPtr before = claim.schema;
+    definer_.follow_types_of(before ? *before : *schema);
+    definer_.make_types(*schema, stale && before_full_copy);
+    if (definer_.options().on_schema_change == SchemaChangePolicy::ignore || (behind && !before_full_copy)) {
+        leave_behind(claim, *schema);
+    } else {
+        if (!renamed) claims_.rename(claim, schema->name);
+        const Lag lag = behind ? Lag::catching_up : claim.layout.lag;
+        claim.layout =
+            evolve(connection_, definer_,
+                   {claim.name, claim.layout, before.get(), schema.get(), stale && before_full_copy, claim.created});
+        claim.layout.lag = lag;
+    }
+    claim.schema = schema;
+    definer_.follow_types_of(*schema);
+    // A type, or a name that was vacated, may be another table's too.
+    if (!before || before->types != schema->types || !renamed) destinations_.clear();
+}
+
+void SinkTables::leave_behind(Claim& claim, const TableSchema& schema) {
+    const TargetTable table = inspect_existing(connection_, claim.name);
+    bool differs = claim.name != schema.name;
+    for (const Column& column : schema.columns) {
+        const TargetColumn* found = claim.layout.locate(table, column.id, column.name);
+        differs |= found == nullptr || found->name != column.name;
+        if (found == nullptr || claim.layout.find(column.id) != nullptr) continue;
+        if (claim.schema && !has_column(*claim.schema, column.id)) definer_.add_column(table, column);
+        claim.layout.places.push_back({column.id, found->name, found->number});
+    }
+    for (const ComputedColumn& column : schema.computed) differs |= table.find(column.name) == nullptr;
+    if (differs) claim.layout.lag = Lag::behind;
+}
+
+void SinkTables::make_key(const Claim& claim) {
+    std::vector<TargetTable> tables{inspect_existing(connection_, claim.name)};
+    if (claim.has_stage) tables.push_back(inspect_existing(connection_, ledger_.stage_of(claim)));
+    for (const TargetTable& table : tables) {
+        const TableSchema schema = as_at_target(*claim.schema, claim.layout, table);
+        throw_first(check_fit(table, schema, definer_.role()));
+        (table.name == claim.name ? definer_ : bookkeeper_).make_key(table, schema);
+    }
+}
+
+// With the target's types, so that rows arrive through it just as they would directly.
+void SinkTables::make_stage(Claim& claim, const TargetTable& table) {
+    TableSchema shape = as_at_target(*claim.schema, claim.layout, table);
+    for (Column& column : shape.columns) column.source_type = table.find(column.name)->type_name;
+    bookkeeper_.make_table(ledger_.stage_of(claim), shape);
+    ledger_.label(ledger_.stage_of(claim), "rows on their way to " + claim.name.display());
+    claim.has_stage = true;
+}
+
+void SinkTables::stop_chunks(Claim& claim) {
+    if (claim.chunks == Chunks::replacing)
+        connection_.execute("DROP TABLE IF EXISTS " + quote(ledger_.written_keys_of(claim)));
+    claim.chunks = Chunks::none;
+}
+
+void SinkTables::drop_working_tables(Claim& claim) {
+    ledger_.drop_working_tables(claim);
+    if (claim.has_stage && claim.copied_rows) claim.copied_rows = 0;
+    claim.has_stage = false;
+    claim.chunks = Chunks::none;
 }
 
 void SinkTables::begin_copy(const SchemaPtr& schema) {
-    const std::optional<Claim> claim = ledger_.claim_on(schema->name);
-    if (claim) drop_stage(*claim);
-    std::optional<TargetTable> table = inspect(connection_, schema->name);
-    if (!table) {
-        definer_.make_types(*schema);
-        definer_.make_table(schema->name, *schema);
-    } else if (claim && claim->log == feed_.log) {
-        empty(*table, *claim);
-        for (const Column& column : schema->columns) {
-            if (table->find(column.name) != nullptr) continue;
-            definer_.make_types(*schema);
-            definer_.add_column(*table, column);
-        }
+    std::optional<Claim> claim = surviving_claim(*schema);
+    if (claim) {
+        drop_working_tables(*claim);
+        empty(inspect_existing(connection_, claim->name), *claim);
+        claim->state = State::copying;
+        conform(*claim, schema, true);
     } else {
-        take_over(*table, claim);
+        claim = claims_.take(schema, false);
     }
-    if (table) throw_first(definer_.check_definable(*schema, existing(schema->name)));
-
-    Claim ours{schema->name, schema->id, Claim::State::copying, table && table->has_parents, 0, feed_.log};
-    ours.created = !table || (claim && claim->log == feed_.log && claim->created);
-    if (table && ours.has_stage) {
-        // With the target's types, so that rows arrive through it just as they would directly.
-        TableSchema shape = *schema;
-        const TargetTable real = existing(schema->name);
-        for (Column& column : shape.columns) column.source_type = real.find(column.name)->type_name;
-        definer_.make_table(Ledger::stage_of(ours), shape);
+    claim->copied_rows = 0;
+    store(*claim);
+    if (const TargetTable table = destination(schema).table; table.has_parents) {
+        make_stage(*claim, table);
+        store(*claim);
     }
-    store(ours);
-}
-
-void SinkTables::take_over(const TargetTable& table, const std::optional<Claim>& claim) {
-    if (const auto obstacle = obstacle_to_claim(connection_, feed_, table, claim)) throw obstacle->error();
-    if (claim) ledger_.forget(claim->log);
 }
 
 void SinkTables::empty(const TargetTable& table, const Claim& claim) {
     if (claim.copied_rows) {
         const auto rows = connection_.execute("SELECT count(*) FROM " + table.only()).first().number<std::uint64_t>();
-        if (rows > (claim.has_stage ? 0 : *claim.copied_rows)) throw foreign_rows(table).error();
+        if (rows > *claim.copied_rows) throw foreign_rows(table).error();
         if (rows == 0) return;
     }
     if (table.has_children) {
-        for (Fields row : connection_.query(children_query, {std::to_string(table.oid)})) {
+        for (Fields row : connection_.query(references_query, {std::to_string(table.oid)})) {
             const std::string child = row.text();
             if (connection_.execute(fmt::format("SELECT FROM {} LIMIT 1", child)).empty()) continue;
             throw Error{
@@ -128,78 +182,181 @@ void SinkTables::empty(const TargetTable& table, const Claim& claim) {
 }
 
 void SinkTables::finish_copy(const SchemaPtr& schema) {
+    destination(schema);
     Claim claim = claims_.at(schema->id);
-    definer_.make_key(destination(schema).table, *schema);
-    if (claim.has_stage) definer_.make_key(existing(claim.name), *schema);
-    claim.state = claim.has_stage ? Claim::State::staged : Claim::State::consistent;
+    make_key(claim);
+    note_full_copy(claim);
     claim.copied_rows = claim.has_stage ? std::optional<std::uint64_t>{0} : std::nullopt;
     store(claim);
 }
 
-void SinkTables::publish_staged() {
-    std::vector<Claim> staged;
-    std::string moves;
-    for (const auto& [id, claim] : claims_) {
-        if (claim.state != Claim::State::staged) continue;
-        const TargetTable table = existing(claim.name);
-        const TargetTable stage = existing(Ledger::stage_of(claim));
-        if (has_rows(connection_, table)) throw foreign_rows(table).error();
-        std::string columns;
-        for (const TargetColumn& column : stage.columns) {
-            const TargetColumn* found = table.find(column.name);
-            if (found == nullptr || !found->generated) append_item(columns, quote(column.name));
+// A new row may refer to one that its parent has yet to get, and a leftover may be referred to by a child's.
+bool SinkTables::waits_for_neighbours(const TargetTable& table, bool occupied) {
+    if (!table.has_parents && !table.has_children) return false;
+    return std::ranges::any_of(neighbours_of(connection_, table), [&](const Neighbour& neighbour) {
+        if (neighbour.name == table.name) return true;
+        const std::optional<Claim> claim = ledger_.claim_on(neighbour.name);
+        const bool unfinished = claim && (claim->state == State::copying || claim->state == State::staged);
+        return neighbour.is_parent ? unfinished || !claim : unfinished && occupied;
+    });
+}
+
+void SinkTables::begin_chunks(const SchemaPtr& schema, bool all_rows) {
+    check(schema->key_kind == KeyKind::strict, "a table without a strict key was to be copied in chunks");
+    std::optional<Claim> claim = surviving_claim(*schema);
+    if (!claim) {
+        claim = claims_.take(schema, false);
+        claim->first_copy = true;
+    } else if (claim->is_copied()) {
+        stop_chunks(*claim);
+        store(*claim);
+        if (claim->has_stage) {
+            alter(claim->schema ? claim->schema : schema, schema);
+            claim = claims_.at(schema->id);
+        } else {
+            conform(*claim, schema, all_rows);
         }
-        append_item(moves, fmt::format("s{0} AS (INSERT INTO {1} ({2}) OVERRIDING SYSTEM VALUE SELECT {2} FROM {3})",
-                                       staged.size(), quote(table.name), columns, quote(stage.name)));
-        staged.push_back(claim);
+    } else {
+        drop_working_tables(*claim);
+        claim->first_copy |= claim->copied_rows.has_value();
+        conform(*claim, schema, true);
+    }
+    claim->copied_rows.reset();
+    store(*claim);
+
+    const TargetTable table = destination(schema).table;
+    bool occupied = has_rows(connection_, table);
+    if (occupied && (all_rows || !claim->is_copied())) delete_duplicates(connection_, destination(schema));
+    if (all_rows && !claim->is_copied() && waits_for_neighbours(table, occupied)) {
+        make_stage(*claim, table);
+        occupied = false;
+    }
+    make_key(*claim);
+    claim->chunks = occupied ? Chunks::replacing : Chunks::all_rows;
+    if (!all_rows) claim->chunks = Chunks::some_rows;
+    store(*claim);
+    if (const Destination& to = destination(schema); to.written_keys) {
+        make_written_keys(connection_, to);
+        ledger_.label(*to.written_keys, "the keys that a copy has written to " + claim->name.display());
+    }
+}
+
+void SinkTables::end_chunks(const SchemaPtr& schema, bool abandoned) {
+    Claim claim = claims_.at(schema->id);
+    if (!abandoned && claim.chunks == Chunks::replacing) delete_leftovers(connection_, destination(schema));
+    if (!abandoned && (claim.chunks == Chunks::replacing || claim.chunks == Chunks::all_rows)) note_full_copy(claim);
+    stop_chunks(claim);
+    store(claim);
+}
+
+void SinkTables::adopt(const SchemaPtr& schema) {
+    std::optional<Claim> claim = surviving_claim(*schema);
+    if (claim) {
+        drop_working_tables(*claim);
+        conform(*claim, schema, false);
+    } else {
+        claim = claims_.take(schema, true);
+    }
+    claim->state = State::consistent;
+    claim->adopted = true;
+    claim->first_copy = false;
+    claim->copied_rows.reset();
+    make_key(*claim);
+    store(*claim);
+}
+
+void SinkTables::publish_staged() {
+    std::vector<Claim> claims;
+    std::vector<StagedTable> staged;
+    for (const auto& [id, claim] : claims_.all()) {
+        if (claim.state != State::staged) continue;
+        claims.push_back(claim);
+        StagedTable& next = staged.emplace_back(inspect_existing(connection_, claim.name),
+                                                inspect_existing(connection_, ledger_.stage_of(claim)));
+        if (!has_rows(connection_, next.table)) continue;
+        if (claim.copied_rows) throw foreign_rows(next.table).error();
+        const TableSchema schema = as_at_target(*claim.schema, claim.layout, next.table);
+        for (const std::uint32_t index : schema.key) next.key.push_back(schema.columns[index].name);
     }
     if (staged.empty()) return;
-    connection_.execute(fmt::format(
-        R"(SET LOCAL search_path = pg_catalog, "$user", public; WITH {} SELECT; SET LOCAL search_path = pg_catalog)",
-        moves));
-    for (Claim& claim : staged) {
-        drop_stage(claim);
-        claim.state = Claim::State::consistent;
+    move_staged_rows(connection_, staged);
+    for (Claim& claim : claims) {
+        connection_.execute("DROP TABLE " + quote(ledger_.stage_of(claim)));
+        claim.state = State::consistent;
         claim.has_stage = false;
         claim.copied_rows.reset();
         store(claim);
     }
 }
 
-void SinkTables::add_columns(const SchemaPtr& schema, std::size_t count) {
-    const Claim& claim = claims_.at(schema->id);
-    std::vector<TargetTable> tables{existing(claim.name)};
-    if (claim.has_stage) tables.push_back(existing(Ledger::stage_of(claim)));
-    definer_.make_types(*schema);
-    for (const TargetTable& table : tables) {
-        for (const Column& column : std::span{schema->columns}.last(count)) definer_.add_column(table, column);
+void SinkTables::alter(const SchemaPtr& before, const SchemaPtr& after) {
+    if (claims_.find(after->id) == nullptr) return;
+    Claim claim = claims_.stored(after->id);
+    if (!claim.schema) {
+        claims_.notice_rename(claim, after->name);
+        claim.schema = before;
+        if (const auto table = inspect(connection_, claim.name)) claim.layout = layout_of(*before, *table);
+        store(claim);
     }
-    destination(schema);
+    if (!claim.is_copied() && claim.chunks == Chunks::none) return;
+
+    const Claim was = claim;
+    conform(claim, after, false);
+    if (claim.has_stage) {
+        const TargetTable table = inspect_existing(connection_, claim.name);
+        const TargetTable stage = inspect_existing(connection_, ledger_.stage_of(claim));
+        const TableSchema from = as_at_target(*was.schema, was.layout, stage);
+        const TableSchema to = as_at_target(*after, claim.layout, table);
+        evolve(connection_, bookkeeper_, {stage.name, layout_of(from, stage), &from, &to, false, true});
+    }
+    make_key(claim);
+    store(claim);
+    if (const Destination& to = destination(after); to.written_keys) retype_written_keys(connection_, to);
 }
 
 void SinkTables::invalidate(TableId table) {
-    Claim claim = claims_.at(table);
-    claim.state = Claim::State::copying;
+    if (claims_.find(table) == nullptr) return;
+    Claim claim = claims_.stored(table);
+    drop_working_tables(claim);
+    claim.state = State::copying;
     store(claim);
 }
 
 void SinkTables::release(TableId table) {
-    const auto found = claims_.find(table);
-    if (found == claims_.end()) return;
-    drop_stage(found->second);
+    if (claims_.find(table) == nullptr) return;
+    Claim claim = claims_.stored(table);
+    drop_working_tables(claim);
     // Part of a first copy is of no use to anyone, and would be in the way of the next.
-    const std::optional<Claim> stored = ledger_.claim_on(found->second.name);
-    if (const auto unfinished = stored && stored->copied_rows ? inspect(connection_, stored->name) : std::nullopt) {
-        empty(*unfinished, *stored);
-        if (stored->created) connection_.execute("DROP TABLE " + quote(stored->name));
+    if (const auto unfinished =
+            claim.copied_rows || claim.first_copy ? inspect(connection_, claim.name) : std::nullopt) {
+        empty(*unfinished, claim);
+        if (claim.created) connection_.execute("DROP TABLE " + quote(claim.name));
     }
-    ledger_.release(found->second.name);
+    claims_.release(table);
     destinations_.erase(table);
-    claims_.erase(found);
 }
 
-void SinkTables::drop_stage(const Claim& claim) {
-    if (claim.has_stage) connection_.execute("DROP TABLE IF EXISTS " + quote(Ledger::stage_of(claim)));
+void SinkTables::drop(TableId table) {
+    const Claim* found = claims_.find(table);
+    const std::optional<TargetTable> target = found != nullptr ? inspect(connection_, found->name) : std::nullopt;
+    if (!target || found->copied_rows || found->first_copy) {
+        release(table);
+        return;
+    }
+    Claim claim = *found;
+    drop_working_tables(claim);
+    destinations_.clear();
+    if (!definer_.drops() && definer_.options().on_schema_change != SchemaChangePolicy::stop) {
+        claims_.keep_dropped(table);
+        return;
+    }
+    std::string sql;
+    for (Fields row : connection_.query(references_query, {std::to_string(target->oid)})) {
+        const std::string child = row.text();
+        sql += fmt::format("ALTER TABLE {} DROP CONSTRAINT {}; ", child, quote(row.text()));
+    }
+    definer_.change(fmt::format("{}DROP TABLE {};", sql, quote(claim.name)));
+    claims_.release(table);
 }
 
 }  // namespace tailrace::postgres

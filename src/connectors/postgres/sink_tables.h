@@ -1,47 +1,55 @@
 #pragma once
 
-#include <map>
 #include <unordered_map>
 
-#include "connectors/postgres/sink_ledger.h"
+#include "connectors/postgres/sink_claims.h"
 #include "connectors/postgres/sink_statements.h"
 
 namespace tailrace::postgres {
 
-// Why `feed` may not take the table, if it may not. `claim` is whichever log's claim there is on it.
-std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& feed, const TargetTable& table,
-                                         const std::optional<Claim>& claim);
-
-// The life of the target's tables: claimed, copied, perhaps staged, consistent. All inside the caller's transaction.
+// The life of the target's tables: claimed, copied, perhaps staged, consistent, altered, let go. The calls are those of
+// SinkSession, all inside the caller's transaction.
 class SinkTables {
 public:
-    SinkTables(Connection& connection, Feed feed, Definer& definer, Ledger& ledger);
+    // `bookkeeper` defines our own tables, to which the user's policies do not apply.
+    SinkTables(Connection& connection, Definer& definer, Definer& bookkeeper, Ledger& ledger, Claims& claims)
+        : connection_(connection), definer_(definer), bookkeeper_(bookkeeper), ledger_(ledger), claims_(claims) {}
 
-    [[nodiscard]] const std::map<TableId, Claim>& claims() const { return claims_; }
     // Valid until the table's schema or state changes.
     const Destination& destination(const SchemaPtr& schema);
-
-    [[nodiscard]] bool has_deferrable(TableId table) { return existing(claims_.at(table).name).has_deferrable; }
+    // After DDL that may have touched any table.
+    void forget_destinations() { destinations_.clear(); }
+    [[nodiscard]] bool has_deferrable(TableId table);
 
     void begin_copy(const SchemaPtr& schema);
     void finish_copy(const SchemaPtr& schema);
+    void begin_chunks(const SchemaPtr& schema, bool all_rows);
+    void end_chunks(const SchemaPtr& schema, bool abandoned);
+    void adopt(const SchemaPtr& schema);
     void publish_staged();
-    void add_columns(const SchemaPtr& schema, std::size_t count);
+    void alter(const SchemaPtr& before, const SchemaPtr& after);
     void invalidate(TableId table);
     void release(TableId table);
+    void drop(TableId table);
 
 private:
-    TargetTable existing(const TableName& name);
-    void take_over(const TargetTable& table, const std::optional<Claim>& claim);
+    // Our claim on the table, unless the table has gone.
+    std::optional<Claim> surviving_claim(const TableSchema& schema);
+    void conform(Claim& claim, const SchemaPtr& schema, bool before_full_copy);
+    void leave_behind(Claim& claim, const TableSchema& schema);
+    void make_key(const Claim& claim);
+    void make_stage(Claim& claim, const TargetTable& table);
+    void drop_working_tables(Claim& claim);
+    void stop_chunks(Claim& claim);
+    bool waits_for_neighbours(const TargetTable& table, bool occupied);
     void empty(const TargetTable& table, const Claim& claim);
-    void drop_stage(const Claim& claim);
     void store(const Claim& claim);
 
     Connection& connection_;
-    const Feed feed_;
     Definer& definer_;
+    Definer& bookkeeper_;
     Ledger& ledger_;
-    std::map<TableId, Claim> claims_;
+    Claims& claims_;
     std::unordered_map<TableId, Destination> destinations_;
 };
 

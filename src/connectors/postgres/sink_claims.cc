@@ -1,0 +1,263 @@
+#include "connectors/postgres/sink_claims.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "connectors/postgres/lineage.h"
+
+namespace tailrace::postgres {
+namespace {
+
+constexpr const char* name_query =
+    "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1 "
+    "AND relkind IN ('r', 'p')";
+constexpr const char* indexes_query =
+    "SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = $1";
+
+Problem warning(std::string message, std::string remedy, std::string sql = {}) {
+    return {std::move(message), std::move(remedy), std::move(sql), Problem::Severity::warning};
+}
+
+bool is_kept(const Claim& claim, const Layout::Place& place) {
+    return claim.schema && !has_column(*claim.schema, place.id);
+}
+
+}  // namespace
+
+Problem foreign_rows(const TargetTable& table) {
+    return {
+        fmt::format("target table {} is not empty: it holds rows that this sync did not write", table.name.display()),
+        fmt::format(
+            "If they can go, run {} {} at the target; otherwise leave the table out with --exclude. If a trigger "
+            "there writes them, let the role set session_replication_role.",
+            table.referenced ? "DELETE FROM" : "TRUNCATE", quote(table.name))};
+}
+
+// An earlier log of the same source cannot still be running, because there is only one slot of that name.
+std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& feed, const TargetTable& table,
+                                         const std::optional<Claim>& claim, bool with_its_rows) {
+    if (claim && claim->log == feed.log) return std::nullopt;
+    const bool readable = table.writable && !table.row_security && (table.kind == 'r' || table.kind == 'p');
+    const bool occupied = !with_its_rows && readable && has_rows(connection, table);
+    const bool same_source = claim && claim->source_identity == feed.source_identity;
+    if (claim && (occupied || !same_source)) {
+        return Problem{
+            fmt::format("target table {} is written by another log, from another data directory", table.name.display()),
+            "Use that directory with --data. If it is gone for good, run " +
+                (same_source ? "`tailrace snapshot --sink NAME`."
+                             : fmt::format("DROP TABLE {} at the target.", quote(table.name)))};
+    }
+    return occupied ? std::optional{foreign_rows(table)} : std::nullopt;
+}
+
+Claims::Claims(Connection& connection, Feed feed, Definer& definer, Ledger& ledger)
+    : connection_(connection), feed_(std::move(feed)), definer_(definer), ledger_(ledger) {
+    load();
+}
+
+// What was kept, and the user has since dropped, is forgotten.
+void Claims::load() {
+    claims_.clear();
+    dropped_.clear();
+    ++revision_;
+    for (Claim& claim : ledger_.claims()) {
+        if (claim.log != feed_.log) continue;
+        if (claim.schema) definer_.follow_types_of(*claim.schema);
+        if (claim.state == Claim::State::dropped) {
+            const std::optional<TargetTable> table = inspect(connection_, claim.name);
+            if (table && table->oid == claim.layout.table) {
+                dropped_[claim.name] = claim;
+            } else {
+                ledger_.release(claim.name);
+            }
+            continue;
+        }
+        const auto kept = [&](const Layout::Place& place) { return is_kept(claim, place); };
+        if (const auto table =
+                std::ranges::any_of(claim.layout.places, kept) ? inspect(connection_, claim.name) : std::nullopt) {
+            const Layout stored = claim.layout;
+            std::erase_if(claim.layout.places, [&](const Layout::Place& place) {
+                return kept(place) && stored.locate(*table, place.id, "") == nullptr;
+            });
+        }
+        claims_[claim.table] = claim;
+    }
+}
+
+const Claim* Claims::find(TableId table) const {
+    const auto found = claims_.find(table);
+    return found != claims_.end() ? &found->second : nullptr;
+}
+
+const Claim& Claims::at(TableId table) const {
+    const Claim* claim = find(table);
+    check(claim != nullptr, "the sink was given a table that it has not claimed");
+    return *claim;
+}
+
+Claim Claims::stored(TableId table) const {
+    Claim claim = at(table);
+    if (claim.copied_rows) claim.copied_rows = ledger_.claim_on(claim.name).value_or(claim).copied_rows;
+    return claim;
+}
+
+Problems Claims::warnings() const {
+    Problems warnings;
+    std::vector<std::string> adopted;
+    for (const auto& [id, claim] : claims_) {
+        if (claim.adopted) adopted.push_back(claim.name.display());
+        if (claim.layout.lag == Layout::Lag::behind) {
+            warnings.push_back(warning(
+                fmt::format("a schema change was ignored, so target table {} has other names or fewer columns than the "
+                            "source's",
+                            claim.name.display()),
+                "To catch up, run with --on-schema-change evolve, and then `tailrace snapshot TABLE`."));
+        }
+        for (const Layout::Place& place : claim.layout.places) {
+            if (!is_kept(claim, place)) continue;
+            warnings.push_back(warning(
+                fmt::format("column {} of target table {} was dropped at the source; it is kept, and no longer written",
+                            quote(place.name), claim.name.display()),
+                "--allow-drops would have dropped it. If it can go, run at the target:",
+                fmt::format("ALTER TABLE {} DROP COLUMN {};", quote(claim.name), quote(place.name))));
+        }
+    }
+    for (const auto& [name, claim] : dropped_) {
+        warnings.push_back(warning(
+            fmt::format("target table {} was dropped at the source; it is kept, and no longer written", name.display()),
+            "--allow-drops would have dropped it. If it can go, run at the target:",
+            fmt::format("DROP TABLE {};", quote(name))));
+    }
+    if (!adopted.empty()) {
+        warnings.push_back(warning(
+            fmt::format("{} taken without a copy, so rows may be missing or differ unnoticed",
+                        adopted.size() == 1
+                            ? "table " + adopted[0] + " was"
+                            : fmt::format("{} and {} were", adopted[0], counted(adopted.size() - 1, "other table"))),
+            "`tailrace verify` compares the rows, and `tailrace snapshot` copies them."));
+    }
+    return warnings;
+}
+
+Claim Claims::take(const SchemaPtr& schema, bool with_its_rows) {
+    if (feed_.lineage.upstream.contains(schema->id)) {
+        if (const auto loop = loop_through(lineage_name(connection_), feed_.lineage, *schema)) throw loop->error();
+    }
+    vacate(schema->name);
+    const std::optional<Claim> other = ledger_.claim_on(schema->name);
+    std::optional<TargetTable> table = inspect(connection_, schema->name);
+    if (table) {
+        if (const auto obstacle = obstacle_to_claim(connection_, feed_, *table, other, with_its_rows))
+            throw obstacle->error();
+        throw_first(definer_.check_definable(*schema, table));
+        if (other) ledger_.forget(other->log);
+    } else {
+        if (other) ledger_.drop_working_tables(*other);
+        definer_.make_types(*schema, false);
+        definer_.make_table(schema->name, *schema);
+    }
+    definer_.follow_types_of(*schema);
+    Claim claim{.name = schema->name, .table = schema->id, .log = feed_.log, .created = !table, .schema = schema};
+    claim.layout = layout_of(*schema, table ? *table : inspect_existing(connection_, schema->name));
+    return claim;
+}
+
+void Claims::store(const Claim& claim) {
+    ledger_.store(claim);
+    if (claim.state == Claim::State::dropped) {
+        dropped_[claim.name] = claim;
+    } else {
+        claims_[claim.table] = claim;
+    }
+    ++revision_;
+}
+
+bool Claims::notice_rename(Claim& claim, const TableName& name) {
+    if (claim.name == name) return true;
+    const std::optional<TargetTable> there = inspect(connection_, name);
+    if (!there || (there->oid != claim.layout.table && (inspect(connection_, claim.name) || ledger_.claim_on(name))))
+        return false;
+    ledger_.release(claim.name);
+    vacate(name, there->oid);
+    claim.name = name;
+    store(claim);
+    return true;
+}
+
+void Claims::rename(Claim& claim, const TableName& name) {
+    vacate(name);
+    if (inspect(connection_, name) || ledger_.claim_on(name)) {
+        throw Error{ErrorKind::needs_person,
+                    fmt::format("table {} is now {} at the source, but that name is taken at the target",
+                                claim.name.display(), name.display()),
+                    "Rename or drop what has it, and run the same command again; or pass --on-schema-change ignore."};
+    }
+    move_table(claim.name, name);
+    ledger_.release(claim.name);
+    claim.name = name;
+    store(claim);
+}
+
+// The table of ours that has the name is one that the source has dropped, or one whose own rename is still to come.
+void Claims::vacate(const TableName& name, Oid moved_in) {
+    std::optional<Claim> holder = ledger_.claim_on(name);
+    if (!holder || holder->log != feed_.log) return;
+    const bool dropped = holder->state == Claim::State::dropped;
+    const std::optional<TargetTable> table = inspect(connection_, name);
+    dropped_.erase(name);
+    ledger_.release(name);
+    ++revision_;
+    if (dropped && (!table || table->oid == moved_in || !definer_.evolves())) return;
+    if (!table || table->oid == moved_in) {
+        const Result found = connection_.query(name_query, {std::to_string(holder->layout.table)});
+        holder->name = definer_.unused_name(name, "_gone");
+        for (Fields row : found) holder->name = {row.text(), row.text()};
+    } else {
+        const std::string_view suffix = dropped ? "_dropped" : "_replaced";
+        holder->name = definer_.unused_name(name, suffix);
+        move_table(name, holder->name);
+        // Its successor's indexes may want the same names.
+        for (Fields row : connection_.query(indexes_query, {std::to_string(table->oid)})) {
+            const TableName index{name.schema, row.text()};
+            definer_.change(fmt::format("ALTER INDEX {} RENAME TO {};", quote(index),
+                                        quote(definer_.unused_name(index, suffix).table)));
+        }
+    }
+    store(*holder);
+}
+
+void Claims::move_table(const TableName& from, const TableName& to) {
+    std::string sql;
+    TableName now = from;
+    const auto set_name = [&](const std::string& table) {
+        if (table == now.table) return;
+        append_item(sql, fmt::format("ALTER TABLE {} RENAME TO {};", quote(now), quote(table)), " ");
+        now.table = table;
+    };
+    if (from.schema != to.schema) {
+        definer_.make_schema(to.schema);
+        if (from.table != to.table && inspect(connection_, {to.schema, from.table}))
+            set_name(definer_.unused_name({to.schema, from.table}, "_moving").table);
+        append_item(sql, fmt::format("ALTER TABLE {} SET SCHEMA {};", quote(now), quote(to.schema)), " ");
+        now.schema = to.schema;
+    }
+    set_name(to.table);
+    definer_.change(sql);
+}
+
+void Claims::release(TableId table) {
+    ledger_.release(at(table).name);
+    claims_.erase(table);
+    ++revision_;
+}
+
+void Claims::keep_dropped(TableId table) {
+    Claim claim{.name = at(table).name, .table = table, .state = Claim::State::dropped, .log = feed_.log};
+    claim.layout.table = inspect_existing(connection_, claim.name).oid;
+    claim.schema = at(table).schema;
+    claims_.erase(table);
+    store(claim);
+}
+
+}  // namespace tailrace::postgres

@@ -1,0 +1,81 @@
+#include "connectors/postgres/sink_leftovers.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "connectors/postgres/errors.h"
+#include "connectors/postgres/sink_lenient.h"
+
+namespace tailrace::postgres {
+namespace {
+
+void delete_by_scan(Connection& connection, const Destination& to, const std::string& sql) {
+    connection.settle();
+    try {
+        connection.execute(fmt::format("{}; SET LOCAL enable_seqscan = on; {}; SET LOCAL enable_seqscan = off; {}",
+                                       users_search_path, sql, our_search_path));
+    } catch (const Error& error) {
+        if (error.code() != sqlstate::foreign_key_violation) throw;
+        throw Error{error.kind(),
+                    fmt::format("table {} has rows that the source lacks, and cannot lose them: {}",
+                                to.table.name.display(), error.message()),
+                    "Delete the rows that refer to them, or let the role set session_replication_role; then run the "
+                    "same command again."};
+    }
+}
+
+}  // namespace
+
+// Made from the table, so that keys are equal here exactly when they are there.
+void make_written_keys(Connection& connection, const Destination& to) {
+    std::string columns;
+    std::string names;
+    for (std::size_t part = 0; const std::uint32_t index : to.schema->key) {
+        append_item(columns, quote(to.columns[index].name));
+        append_item(names, fmt::format("k{}", ++part));
+    }
+    connection.execute(
+        fmt::format("CREATE TABLE {0} ({1}) AS SELECT {2} FROM {3} WITH NO DATA; "
+                    "ALTER TABLE {0} ADD PRIMARY KEY ({1})",
+                    quote(*to.written_keys), names, columns, to.table.only()));
+}
+
+void retype_written_keys(Connection& connection, const Destination& to) {
+    const TargetTable keys = inspect_existing(connection, *to.written_keys);
+    check(keys.columns.size() == to.schema->key.size(), "a table's key changed in the middle of its copy");
+    for (std::size_t part = 0; part < keys.columns.size(); ++part) {
+        const std::string& type = to.columns[to.schema->key[part]].type_name;
+        if (keys.columns[part].type_name == type) continue;
+        connection.execute(
+            fmt::format("ALTER TABLE {0} ALTER k{1} TYPE {2} USING k{1}::text::{2}", quote(keys.name), part + 1, type));
+    }
+}
+
+void delete_leftovers(Connection& connection, const Destination& to) {
+    delete_by_scan(connection, to, fmt::format("DELETE FROM {} t WHERE {}", to.table.only(), is_unwritten(to)));
+}
+
+void delete_duplicates(Connection& connection, const Destination& to) {
+    std::string key;
+    bool is_primary = false;
+    if (const auto primary = primary_key_of(connection, to.table)) {
+        is_primary = std::ranges::all_of(primary->columns,
+                                         [&](const std::string& name) {
+                                             return std::ranges::any_of(to.schema->key, [&](std::uint32_t index) {
+                                                 return to.columns[index].name == name;
+                                             });
+                                         }) &&
+                     primary->columns.size() == to.schema->key.size();
+    }
+    if (is_primary) return;
+    for (const std::uint32_t index : to.schema->key) append_item(key, quote(to.columns[index].name));
+    delete_by_scan(
+        connection, to,
+        fmt::format("DELETE FROM {0} WHERE (tableoid, ctid) IN (SELECT tableoid, ctid FROM (SELECT tableoid, "
+                    "ctid, num_nulls({1}) > 0 OR row_number() OVER (PARTITION BY {1}) > 1 AS spare FROM {0}) "
+                    "numbered WHERE spare)",
+                    to.table.only(), key));
+}
+
+}  // namespace tailrace::postgres
