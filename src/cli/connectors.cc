@@ -1,18 +1,30 @@
 // The one place that names the connectors.
 #include "cli/connectors.h"
 
+#include "connectors/postgres/cutover.h"
 #include "connectors/postgres/sink.h"
 #include "connectors/postgres/source.h"
+#include "connectors/postgres/verify.h"
 
 namespace tailrace::cli {
+namespace {
+
+Endpoint postgres_endpoint(const postgres::Address& address) {
+    return {.secret_address = address.secret_text(),
+            .label = address.label(),
+            .database = address.database(),
+            .make_source = std::bind_front(&postgres::make_source, address),
+            .make_sink = std::bind_front(&postgres::make_sink, address),
+            .make_verify_source = std::bind_front(&postgres::make_verify_source, address),
+            .make_verify_target = std::bind_front(&postgres::make_verify_target, address),
+            .make_cutover_source = std::bind_front(&postgres::make_cutover_source, address),
+            .make_cutover_target = std::bind_front(&postgres::make_cutover_target, address)};
+}
+
+}  // namespace
 
 Endpoint resolve_address(const std::string& address) {
-    if (postgres::Address::recognises(address)) {
-        const postgres::Address parsed{address};
-        return {address, parsed.label(), parsed.database(),
-                [parsed](SourceOptions options) { return postgres::make_source(parsed, std::move(options)); },
-                [parsed](SinkOptions options) { return postgres::make_sink(parsed, options); }};
-    }
+    if (postgres::Address::recognises(address)) return postgres_endpoint(postgres::Address{address});
     throw Error{ErrorKind::usage, "an address is of a kind that tailrace does not know",
                 "Write it as postgres://user@host:5432/database. A list of tables takes commas, not spaces."};
 }

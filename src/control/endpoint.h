@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "pipeline/sink.h"
@@ -11,6 +12,11 @@
 
 namespace tailrace {
 
+class CutoverSource;
+class CutoverTarget;
+class VerifySource;
+class VerifyTarget;
+
 // An address that a connector has understood.
 struct Endpoint {
     std::string secret_address;
@@ -18,6 +24,14 @@ struct Endpoint {
     std::string database;
     std::function<std::unique_ptr<Source>(SourceOptions)> make_source;
     std::function<std::unique_ptr<Sink>(SinkOptions)> make_sink;
+
+    // Each is empty if the connector cannot take that part.
+    std::function<std::unique_ptr<VerifySource>(const SourceOptions&, const std::stop_token&)> make_verify_source;
+    std::function<std::unique_ptr<VerifyTarget>(const SinkOptions&, const Feed&, const std::stop_token&)>
+        make_verify_target;
+    std::function<std::unique_ptr<CutoverSource>(const std::stop_token&)> make_cutover_source;
+    std::function<std::unique_ptr<CutoverTarget>(const SinkOptions&, const Feed&, const std::stop_token&)>
+        make_cutover_target;
 };
 
 // Passed in by the one layer that knows the connectors. Throws a usage Error for an address that none takes.
