@@ -11,5 +11,6 @@ endforeach()
 
 add_subdirectory(python)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
+add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 
 include(cmake/unity.cmake)

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterator, Sequence
 
-from bench import backlog, first_copy, latency, machine, many_tables, memory, report, topics
+from bench import backlog, first_copy, latency, machine, many_tables, memory, report, snapshot, topics
 from bench.loads import LOADS
 from bench.options import Options
 from bench.servers import SETTINGS
@@ -13,6 +13,7 @@ _BACKLOG_BENCHMARKS = ("capture", "replicate")
 _OTHER_BENCHMARKS = {
     "copy": first_copy.run,
     "latency": latency.run,
+    "snapshot": snapshot.run,
     "memory": memory.run,
     "scale": many_tables.run,
     "topics": topics.run,

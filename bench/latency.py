@@ -1,9 +1,7 @@
 """The `latency` benchmark: commit-to-visible at 1,000 one-row transactions a second."""
 
-import re
 import statistics
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bench import probe, replicators, rows
@@ -11,8 +9,8 @@ from bench.meter import Meter, Usage, wait_until
 from bench.options import Options
 from bench.report import Comparison, Goal, Side, progress
 from bench.servers import Servers, contents, fresh_servers, require_equal
+from bench.writers import steady_writes
 
-_TRANSACTIONS_PER_SECOND = 1000
 _WARM_UP_PROBES = probe.PROBES_PER_SECOND  # The first second's.
 
 
@@ -50,10 +48,9 @@ def _measure(servers: Servers, side: str, seconds: int) -> _Result:
         started = replicators.write_marker(servers)
         wait_until(lambda: replicator.has_marker(started))
 
-        with ThreadPoolExecutor(1) as pool:
-            background = pool.submit(_write_steadily, servers, seconds)
-            samples = probe.latencies(servers.source_db, replicator.target_db, seconds)[_WARM_UP_PROBES:]
-            background.result()
+        numbers = range(1, seconds * probe.PROBES_PER_SECOND + 1)
+        with steady_writes(servers, rows.insert_from("items", "nextval('ids')")):
+            samples = probe.latencies(servers.source_db, replicator.target_db, numbers)[_WARM_UP_PROBES:]
 
         ended = replicators.write_marker(servers)
         usage = meter.until(lambda: replicator.has_marker(ended))
@@ -61,13 +58,3 @@ def _measure(servers: Servers, side: str, seconds: int) -> _Result:
         require_equal(side, contents(replicator.target_db), contents(servers.source_db))
     cuts = statistics.quantiles(samples, n=100, method="inclusive")
     return _Result({percentile: cuts[percentile - 1] * 1000 for percentile in (50, 99)}, usage)
-
-
-def _write_steadily(servers: Servers, seconds: int) -> None:
-    rate = _TRANSACTIONS_PER_SECOND - probe.PROBES_PER_SECOND
-    flags = ("--no-vacuum", "--protocol=prepared", "--client=8", f"--rate={rate}", f"--time={seconds}", "--file=-")
-    script = rows.insert_from("items", "nextval('ids')")
-    output = servers.run_tool("pgbench", *flags, servers.source.url(), stdin=script)
-    [achieved] = re.findall(r"^tps = ([\d.]+)", output, re.MULTILINE)
-    if float(achieved) < 0.9 * rate:
-        raise RuntimeError(f"the source managed only {float(achieved):.0f} of {rate} transactions a second")

@@ -35,6 +35,10 @@ class Meter:
         self._workers: list[int] = []
         self._next_worker_search = 0.0
         self._peak_bytes = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Measures from now. A tracked program's own CPU time still counts from its start."""
         self._reaped_cpu_before = _reaped_cpu()
         self._server_cpu_before = self._server_cpu()
         self._start = time.perf_counter()

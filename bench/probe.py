@@ -7,6 +7,7 @@ writing the next would let a stall spoil one sample where it should spoil many.
 
 import random
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
@@ -23,22 +24,22 @@ _DEADLINE_SECONDS = 60
 type _Committed = SimpleQueue[tuple[int, float] | None]
 
 
-def latencies(source: psycopg.Connection, target: psycopg.Connection, seconds: float) -> list[float]:
-    """Seconds from each probe's commit returning to a query at the target returning it."""
+def latencies(source: psycopg.Connection, target: psycopg.Connection, numbers: Iterable[int]) -> list[float]:
+    """Seconds from each probe's commit returning to a query at the target returning it. `numbers` name the probes."""
     committed: _Committed = SimpleQueue()
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(_write, source, seconds, committed)
+        writing = pool.submit(_write, source, numbers, committed)
         samples = _observe(target, committed)
         writing.result()
     return samples
 
 
-def _write(source: psycopg.Connection, seconds: float, committed: _Committed) -> None:
+def _write(source: psycopg.Connection, numbers: Iterable[int], committed: _Committed) -> None:
     """Ids count down from -1, clear of the other writers'."""
     statement = rows.insert_from("items", "int8({})").replace("%", "%%").format("%s")
     try:
         due = time.perf_counter()
-        for number in range(1, round(seconds * PROBES_PER_SECOND) + 1):
+        for number in numbers:
             due += random.expovariate(PROBES_PER_SECOND)
             time.sleep(max(0, due - time.perf_counter()))
             source.execute(statement, [-number], prepare=True)

@@ -68,6 +68,10 @@ class Sync(Replicator):
         """Drains the slot into the log, and leaves the target behind."""
         return self._once(meter)
 
+    def snapshot(self, table: str) -> None:
+        """Has the running sync copy the table again, and returns when it has."""
+        self._program.run("snapshot", table, "--wait")
+
     def has_confirmed(self, lsn: str) -> bool:
         slot = f"pg_replication_slots WHERE slot_name = 'tailrace_{self.name}'"
         return bool(value(self.servers.source_db, f"SELECT confirmed_flush_lsn >= '{lsn}' FROM {slot}"))

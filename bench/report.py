@@ -33,6 +33,8 @@ class Goal:
     figure_under: float = math.inf
 
     def describe(self, unit: str) -> str:
+        if not self.at_least and math.isinf(self.at_most):
+            return f"< {self.figure_under:g} {unit}"
         ratio = f"≥ {self.at_least:g}×" if self.at_least else f"≤ {self.at_most:g}×"
         return ratio if math.isinf(self.figure_under) else f"{ratio} and < {self.figure_under:g} {unit}"
 

@@ -24,5 +24,5 @@ def insert_from(table: str, ids: str) -> str:
     )
 
 
-def update(table: str, first: int, last: int) -> str:
+def update(table: str, first: int | str, last: int | str) -> str:
     return f"UPDATE {table} SET quantity = quantity + 1, price = price + 0.25 WHERE id BETWEEN {first} AND {last}"

@@ -92,6 +92,11 @@ private:
 
 ColumnView::Array view_array(const arrow::ArrayData& array) {
     const bool varies = array.buffers.size() == 3;
+    // Arrow's quick validation looks only at the first offset and the last.
+    if (varies && array.length > 0) {
+        const auto* offsets = array.GetValues<std::int32_t>(1);
+        if (!std::is_sorted(offsets, offsets + array.length + 1)) Decoder::malformed();
+    }
     return {array.null_count != 0 ? array.GetValues<std::uint8_t>(0) : nullptr,
             varies ? array.GetValues<std::int32_t>(1) : nullptr, array.GetValues<char>(varies ? 2 : 1)};
 }

@@ -23,7 +23,9 @@ def test_auditor_accepts_the_workload_and_rejects_a_repeat(source):
     assert auditor.checks == 0, "without tailrace's word that the tables are consistent, there is nothing to check"
 
     source.run("CREATE SCHEMA tailrace")
-    source.run(f"CREATE TABLE tailrace.tables AS SELECT 'consistent' state FROM generate_series(1, {len(bank.TABLES)})")
+    source.run(
+        f"CREATE TABLE tailrace.tables AS SELECT 'consistent' state, unnest(ARRAY{list(bank.TABLES)}) table_name"
+    )
     for _ in range(300):
         source.run(bank.transaction(chance))
     auditor.audit(source.session())

@@ -92,6 +92,6 @@ def is_consistent(target: Session) -> bool:
 def table_states(target: Session) -> list[str]:
     try:
         with target.connection.transaction():
-            return target.run("SELECT state FROM tailrace.tables")
+            return target.run(f"SELECT state FROM tailrace.tables WHERE table_name IN {TABLES}")
     except psycopg.errors.UndefinedTable:
         return []

@@ -25,6 +25,7 @@ class Throttle:
         self.bytes_slowed = 0
         self._slow = True
         self._copy_seen = False
+        self._clients: set[socket.socket] = set()
         user = parts.netloc.rpartition("@")[0]
         self.url = parts._replace(netloc=f"{user}@{LOOPBACK}:{self._listener.getsockname()[1]}").geturl()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -33,9 +34,19 @@ class Throttle:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Refuses new connections."""
         self.lift()
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+        with suppress(OSError), self._listener:
+            self._listener.shutdown(socket.SHUT_RDWR)
+
+    def cut(self) -> None:
+        """Breaks every connection, with no word to either end, so that a reply on its way is lost."""
+        for client in self._clients.copy():
+            with suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
 
     def lift(self) -> None:
         self._slow = False
@@ -58,8 +69,10 @@ class Throttle:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             answers = threading.Thread(target=self._relay, args=(server, client, True), daemon=True)
             answers.start()
+            self._clients.add(client)
             self._relay(client, server, False)
             answers.join()
+            self._clients.discard(client)
 
     def _relay(self, sender: socket.socket, receiver: socket.socket, throttled: bool) -> None:
         total = 0

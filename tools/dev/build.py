@@ -14,6 +14,7 @@ from tools.dev.lock import locked
 from tools.dev.process import cores, run, run_aside
 
 SANITIZERS = ("address", "thread")
+FUZZ = "fuzz"  # Built like a sanitizer, but for the targets of tests/fuzz alone.
 _NINJA_ROUTINE = re.compile(r"ninja: (Entering directory|no work to do)|.*Re-checking globbed directories")
 
 
@@ -73,12 +74,14 @@ def _configure(sanitizer: str | None) -> None:
         f"-S{ROOT}",
         f"-B{folder}",
         "-GNinja",
-        f"-DCMAKE_CXX_COMPILER={toolchain.compiler()}",
+        f"-DCMAKE_CXX_COMPILER={toolchain.clang() if sanitizer == FUZZ else toolchain.compiler()}",
         f"-DCMAKE_PREFIX_PATH={toolchain.prefix()}",
         f"-DPython_EXECUTABLE={toolchain.prefix() / 'bin' / 'python'}",
         f"-DDUCKDB_INCLUDE_DIR={duckdb_header.include_dir(toolchain.variables())}",
         f"-DTAILRACE_SANITIZE={sanitizer or ''}",
     ]
+    if sanitizer == FUZZ:
+        command.append(f"-DTAILRACE_CLANG_RUNTIME={toolchain.clang_runtime()}")
     if sanitizer:
         _write_unity_groups(folder / "unity_groups.cmake")
     stamp = folder / ".configured"

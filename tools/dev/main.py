@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Sequence
 
-from tools.dev import build, lint, sources, testing, toolchain
+from tools.dev import build, fuzz, lint, sources, testing, toolchain
 from tools.dev.folders import ROOT
 from tools.dev.process import DevError, become, say
 from tools.package import wheel
@@ -28,6 +28,7 @@ usage: ./dev COMMAND
   fmt [PATH..]             format C++ and Python in place
   bench [NAME] [ARG..]     measure tailrace beside its peers (see ./dev bench --help)
   soak [NAME] [ARG..]      run one of the long tests in tests/soak, or all
+  fuzz [NAME] [ARG..]      run a libFuzzer target, or each, for --seconds (120); libFuzzer's flags may follow
 
 build and test take --sanitize address|thread. `test --sanitize S [ARG..]` runs pytest against a sanitised program.
 Each command installs what it needs in $XDG_CACHE_HOME/tailrace (by default ~/.cache/tailrace).
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str]) -> int:
         "build": _build,
         "demo": _demo,
         "fmt": lint.fmt,
+        "fuzz": _fuzz,
         "lint": _lint,
         "package": _package,
         "python": _python,
@@ -107,6 +109,14 @@ def _soak(arguments: Sequence[str]) -> None:
         testing.soak(arguments[0], arguments[1:])
     else:
         testing.soak(None, arguments)
+
+
+def _fuzz(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="./dev fuzz", add_help=False, allow_abbrev=False)
+    parser.add_argument("name", nargs="?", choices=fuzz.names())
+    parser.add_argument("--seconds", type=int, default=120)
+    options, flags = parser.parse_known_args(arguments)
+    fuzz.fuzz([options.name] if options.name else fuzz.names(), options.seconds, flags)
 
 
 def _demo(arguments: Sequence[str]) -> None:

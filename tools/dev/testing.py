@@ -44,7 +44,7 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
     def run_one(target: str) -> None:
         say(f"{target}, under the {sanitizer} sanitizer")
         program = build.build_dir(sanitizer) / "bin" / target
-        with _address_space_for(sanitizer):
+        with address_space_for(sanitizer):
             run([program, "--gtest_brief=1", *flags], toolchain.runtime_variables())
 
     with ThreadPoolExecutor(cores()) as pool:
@@ -74,7 +74,7 @@ def everything() -> None:
 
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
     env = _pytest_variables(sanitizer)
-    with _address_space_for(sanitizer):
+    with address_space_for(sanitizer):
         become([*_PYTEST_IN_PARALLEL, *pytest_arguments], env)
 
 
@@ -107,7 +107,7 @@ def soak(name: str | None, arguments: Sequence[str]) -> None:
 
 
 @contextmanager
-def _address_space_for(sanitizer: str | None) -> Iterator[None]:
+def address_space_for(sanitizer: str | None) -> Iterator[None]:
     """Starts children without address randomisation, whose widest setting overlaps a sanitizer's shadow memory.
 
     A container may refuse this, which matters only on kernels with that setting.

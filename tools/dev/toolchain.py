@@ -27,6 +27,21 @@ def compiler() -> Path:
     return prefix() / "bin" / f"{platform.machine()}-conda-linux-gnu-g++"
 
 
+def clang() -> Path:
+    return prefix() / "bin" / f"clang++-{_clang_version()[0]}"
+
+
+def clang_runtime() -> Path:
+    """The resource folder with libFuzzer and clang's sanitizers, which only ./dev fuzz needs."""
+    major, whole = _clang_version()
+    return conda.environment("fuzzer", [f"compiler-rt{major}={whole}"]) / "lib" / "clang" / major
+
+
+def _clang_version() -> tuple[str, str]:
+    ((major, whole),) = re.findall(r"clang-(\d+)=(\S+)", (ROOT / "environment.yml").read_text())
+    return major, whole
+
+
 def variables() -> dict[str, str]:
     """Environment variables that put the toolchain first."""
     env = {name: value for name, value in os.environ.items() if name not in _FOREIGN_VARIABLES}

@@ -59,6 +59,12 @@ class Tailrace:
             self._process.terminate()
         self.wait(timeout=60)
 
+    def run(self, command: str, *arguments: str) -> None:
+        """Runs another command beside the sync."""
+        result = subprocess.run(self._command(command, *arguments), capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            raise RuntimeError(f"tailrace {command} failed with status {result.returncode}\n{result.stderr}")
+
     def status(self) -> Any:
         return json.loads(subprocess.check_output(self._command("status", "--json")))
 

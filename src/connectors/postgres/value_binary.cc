@@ -1,5 +1,7 @@
 #include "connectors/postgres/value_binary.h"
 
+#include <algorithm>
+#include <array>
 #include <limits>
 
 #include "base/error.h"
@@ -12,12 +14,28 @@ namespace {
 
 constexpr std::uint16_t numeric_negative = 0x4000;
 constexpr std::uint16_t numeric_nan = 0xC000;
+constexpr std::array powers_of_ten{1, 10, 100, 1000, 10'000};
 
 template <typename T>
 bool add_infinity(ColumnBuilder& column, T value) {
     if (value != std::numeric_limits<T>::min() && value != std::numeric_limits<T>::max()) return false;
     column.add_text(value < 0 ? "-infinity" : "infinity");
     return true;
+}
+
+void add_date(ColumnBuilder& column, std::int32_t since_2000) {
+    if (add_infinity(column, since_2000)) return;
+    if (since_2000 > std::numeric_limits<std::int32_t>::max() - epoch_shift_days) WireReader::malformed();
+    column.add_value(since_2000 + epoch_shift_days);
+}
+
+void add_time(ColumnBuilder& column, std::int64_t micros) {
+    if (micros < 0 || micros > micros_per_day) WireReader::malformed();
+    if (micros < micros_per_day) {
+        column.add_value(micros);
+    } else {
+        column.add_text("24:00:00");
+    }
 }
 
 void add_timestamp(ColumnBuilder& column, std::int64_t since_2000) {
@@ -32,7 +50,7 @@ void add_timestamp(ColumnBuilder& column, std::int64_t since_2000) {
     column.add_text(text.view());
 }
 
-// Digits in base 10,000, of which the first counts 10,000^weight. The column's type keeps the value within 38 digits.
+// Digits in base 10,000, of which the first counts 10,000^weight.
 void add_decimal(ColumnBuilder& column, WireReader in) {
     int digits_left = in.number<std::uint16_t>();
     const int weight = in.number<std::int16_t>();
@@ -44,7 +62,9 @@ void add_decimal(ColumnBuilder& column, WireReader in) {
     }
     Int128 value = 0;
     for (int places = ((weight + 1) * 4) + column.type().scale; places > 0; places -= 4) {
-        int digit = digits_left-- > 0 ? in.number<std::int16_t>() : 0;
+        int digit = digits_left-- > 0 ? in.number<std::uint16_t>() : 0;
+        const int room = std::clamp(column.type().precision + 4 - places, 0, 4);
+        check(digit < powers_of_ten[static_cast<std::size_t>(room)], "a numeric has more digits than its column");
         int base = 10'000;
         for (int beyond_scale = 4 - places; beyond_scale > 0; --beyond_scale) {
             digit /= 10;
@@ -60,7 +80,7 @@ void add_value(ColumnBuilder& column, Oid type, std::string_view bytes) {
     WireReader in{bytes};
     switch (column.type().kind) {
         using enum ValueKind;
-        case string: column.add_bytes(bytes.substr(type == jsonb_oid ? 1 : 0)); break;
+        case string: column.add_bytes(bytes.substr(in.take(type == jsonb_oid ? 1 : 0).size())); break;
         case binary: column.add_bytes(bytes); break;
         case boolean:
         case uuid: column.add_bytes(in.take(column.type().width())); break;
@@ -70,17 +90,8 @@ void add_value(ColumnBuilder& column, Oid type, std::string_view bytes) {
         case int64:
         case float64: column.add_value(in.number<std::int64_t>()); break;
         case decimal: add_decimal(column, in); break;
-        case date:
-            if (const auto days = in.number<std::int32_t>(); !add_infinity(column, days))
-                column.add_value(days + epoch_shift_days);
-            break;
-        case time:
-            if (const auto micros = in.number<std::int64_t>(); micros < micros_per_day) {
-                column.add_value(micros);
-            } else {
-                column.add_text("24:00:00");
-            }
-            break;
+        case date: add_date(column, in.number<std::int32_t>()); break;
+        case time: add_time(column, in.number<std::int64_t>()); break;
         case timestamp:
         case timestamptz: add_timestamp(column, in.number<std::int64_t>()); break;
         case interval: fail_invariant("an interval was read in binary");

@@ -245,6 +245,17 @@ TEST(Frames, EveryTruncationIsAnError) {
     }
 }
 
+TEST(Frames, AStringThatEndsBeforeItStartsIsAnError) {
+    FrameBuilder builder;
+    const SchemaPtr schema = make_schema(1, {{ValueKind::string}});
+    for (const char* value : {"abc", "de", "fghi"}) builder.add(schema, Op::insert, 0).columns()[0].add_bytes(value);
+    std::string payload{builder.finish_frame().view()};
+    const std::size_t offsets = payload.rfind("\3\0\0\0\5\0\0\0\11\0\0\0"s);
+    ASSERT_NE(offsets, std::string::npos);
+    payload[offsets] = 100;
+    EXPECT_TRUE(refuses([&] { decode_frame(payload); }, ErrorKind::needs_person, "malformed"));
+}
+
 TEST(Frames, ANewerFormatIsAnError) {
     std::string payload = frame_with_everything();
     ++payload[0];

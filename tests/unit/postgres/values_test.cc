@@ -11,6 +11,7 @@
 #include "change/support.h"
 #include "connectors/postgres/calendar.h"
 #include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/value_binary.h"
 #include "connectors/postgres/value_input.h"
 #include "connectors/postgres/value_output.h"
 #include "property.h"
@@ -193,6 +194,41 @@ TEST(BinaryValues, AreBigEndianAndCountFrom2000) {
     EXPECT_EQ(sent({time}, "00:00:01"), "0000 0000 000f 4240");
     EXPECT_EQ(sent({timestamp}, "2000-01-01 00:00:00.000001"), "0000 0000 0000 0001");
     EXPECT_EQ(sent({interval}, "3 mons 2 days 00:00:00.000001"), "0000 0000 0000 0001 0000 0002 0000 0003");
+}
+
+// `fields` are the big-endian parts of one value in COPY's binary format.
+template <typename... Fields>
+OwnedCell received(Oid type, ValueType as, Fields... fields) {
+    Buffer row;
+    row.put_big_endian(std::int16_t{1});
+    row.put_big_endian(static_cast<std::int32_t>((sizeof fields + ... + 0)));
+    (row.put_big_endian(fields), ...);
+    const BinaryCopyDecoder decoder{{type}};
+    return through_a_frame({as}, [&](std::span<ColumnBuilder> columns) { decoder.add_row(columns, row.view()); })[0];
+}
+
+TEST(BinaryValues, ANumericLargerThanItsColumnIsRefused) {
+    const auto one_digit = [](ValueType type, std::int16_t weight, std::uint16_t digit) {
+        return printed(type, received(native_type(decimal).oid, type, std::int16_t{1}, weight, std::int32_t{0}, digit));
+    };
+    EXPECT_EQ(one_digit(numeric(38, 0), 9, 99), "99" + std::string(36, '0'));
+    EXPECT_EQ(one_digit(numeric(5, 2), 0, 999), "999.00");
+    EXPECT_EQ(one_digit(numeric(2, 2), -1, 9900), "0.99");
+    EXPECT_EQ(one_digit(numeric(2, 2), 0, 0), "0.00");
+    EXPECT_TRUE(refuses([&] { one_digit(numeric(38, 0), 9, 100); }, ErrorKind::bug, "more digits"));
+    EXPECT_TRUE(refuses([&] { one_digit(numeric(38, 2), 1000, 1); }, ErrorKind::bug, "more digits"));
+    EXPECT_TRUE(refuses([&] { one_digit(numeric(5, 2), 0, 1000); }, ErrorKind::bug, "more digits"));
+    EXPECT_TRUE(refuses([&] { one_digit(numeric(9, 0), 0, 10'000); }, ErrorKind::bug, "more digits"));
+}
+
+TEST(BinaryValues, ThatNoServerSendsAreRefused) {
+    const auto refused = [](Oid type, ValueKind kind, auto... fields) {
+        return refuses([&] { received(type, {kind}, fields...); }, ErrorKind::needs_person, "protocol");
+    };
+    EXPECT_TRUE(refused(jsonb_oid, string));
+    EXPECT_TRUE(refused(native_type(date).oid, date, std::numeric_limits<std::int32_t>::max() - 1));
+    EXPECT_TRUE(refused(native_type(time).oid, time, std::int64_t{-1}));
+    EXPECT_TRUE(refused(native_type(time).oid, time, micros_per_day + 1));
 }
 
 Cells copied(std::size_t columns, std::string line) {

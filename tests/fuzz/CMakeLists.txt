@@ -1,0 +1,18 @@
+# libFuzzer's targets, which link only in the build of ./dev fuzz. The other builds know them for the linter's sake.
+
+# Of the connector, only what runs without a server.
+set(decoders pgoutput value_binary value_input value_output)
+list(TRANSFORM decoders REPLACE ".+" ${PROJECT_SOURCE_DIR}/src/connectors/postgres/\\0.cc)
+add_library(fuzz_decoders STATIC ${decoders})
+target_link_libraries(fuzz_decoders PUBLIC tailrace_change)
+set_target_properties(fuzz_decoders PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_library(fuzz_entry OBJECT entry.cc)
+target_link_libraries(fuzz_entry PUBLIC tailrace_change tailrace_warnings)
+target_link_options(fuzz_entry INTERFACE -fsanitize=fuzzer)
+
+add_executable(pgoutput_fuzz pgoutput_fuzz.cc)
+target_link_libraries(pgoutput_fuzz PRIVATE fuzz_entry fuzz_decoders)
+
+add_executable(segment_fuzz segment_fuzz.cc)
+target_link_libraries(segment_fuzz PRIVATE fuzz_entry tailrace_pipeline tailrace::lz4)
