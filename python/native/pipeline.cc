@@ -45,7 +45,9 @@ private:
     bool sync(SyncRequest request, const std::stop_token& stop) {
         std::vector<Error> errors;
         request.on_refusal = [&](const Error& error) { errors.push_back(error); };
-        const auto show = [&](const SourceStatus& now) { status_.with([&](auto& shown) { shown = now; }); };
+        const auto show = [&](const std::vector<SourceStatus>& now) {
+            if (!now.empty()) status_.with([&](auto& shown) { shown = now.front(); });
+        };
         PipelineOutcome outcome = PipelineOutcome::stopped;
         try {
             outcome = run_sync(request, stop, show);
@@ -55,7 +57,8 @@ private:
         if (outcome != PipelineOutcome::failed) return outcome == PipelineOutcome::finished;
         const SourceStatus last = status().value_or(SourceStatus{});
         const auto note = [&](const Progress& progress) {
-            if (progress.activity == Activity::failed && progress.error) errors.push_back(*progress.error);
+            const bool failed = progress.activity == Activity::failed || progress.activity == Activity::detached;
+            if (failed && progress.error) errors.push_back(*progress.error);
         };
         note(last.progress);
         for (const SinkStatus& sink : last.sinks) note(sink.progress);

@@ -4,7 +4,10 @@
 
 #include "base/report.h"
 #include "base/text.h"
+#include "cli/connectors.h"
 #include "cli/request.h"
+#include "control/configuration.h"
+#include "control/preflight.h"
 
 namespace tailrace::cli {
 namespace {
@@ -40,16 +43,78 @@ std::string as_list(const std::vector<Finding>& findings) {
     return list;
 }
 
-}  // namespace
-
-Exit check_command(const Arguments& arguments) {
-    const std::vector<Finding> findings = run_preflight(to_request(arguments), Depth::thorough, {}).findings;
+// False if any is more than a warning.
+bool print_findings(const std::vector<Finding>& findings, const Arguments& arguments) {
     report::output(arguments.sql ? as_script(findings) : as_list(findings));
     const auto problems =
         std::ranges::count_if(findings, [](const Finding& finding) { return !finding.problem.is_warning(); });
-    report::info(problems == 0 ? "Ready to sync."
-                               : fmt::format("Found {}.", counted(static_cast<std::uint64_t>(problems), "problem")));
-    return problems == 0 ? Exit::done : Exit::failed;
+    if (problems > 0) {
+        report::info(fmt::format("Found {}.", counted(static_cast<std::uint64_t>(problems), "problem")));
+    } else {
+        report::info(arguments.offline ? "The files are in order." : "Ready to sync.");
+    }
+    return problems == 0;
+}
+
+// An address has a scheme or a keyword.
+bool names_files(const std::string& argument) {
+    std::error_code ignored;
+    return (!argument.contains("://") && !argument.contains('=')) || std::filesystem::exists(argument, ignored);
+}
+
+std::vector<Finding> inspect_all(const std::vector<SyncRequest>& requests) {
+    std::vector<Finding> findings;
+    for (const SyncRequest& request : requests) {
+        for (Finding& finding : run_preflight(request, Depth::thorough, {}).findings) {
+            // Files are checked before the restart that is to take them up.
+            if (finding.problem == request.directory.in_use_problem()) continue;
+            std::string part = request.name();
+            for (const TargetRequest& target : request.targets) {
+                if (finding.place == Finding::Place::target && target.endpoint.label == finding.label)
+                    part = target.name;
+            }
+            if (finding.place != Finding::Place::directory) finding.problem.message.insert(0, part + ": ");
+            if (!std::ranges::contains(findings, finding.problem, &Finding::problem))
+                findings.push_back(std::move(finding));
+        }
+    }
+    return findings;
+}
+
+Exit check_files(const Arguments& arguments) {
+    if (!arguments.targets.empty() || !arguments.settings.empty()) {
+        throw Error{ErrorKind::usage, "the first argument is not an address, and a file takes no targets or options",
+                    "Write an address as postgres://user@host:5432/database, or put the options in the file."};
+    }
+    Configuration configuration = read_configuration(arguments.source, &resolve_address);
+    std::vector<SyncRequest> requests;
+    if (configuration.errors.empty() && !arguments.offline) {
+        requests = to_requests(configuration, DataDirectory{arguments.data}, &resolve_address);
+    }
+    if (!configuration.errors.empty() || arguments.offline) {
+        std::vector<Finding> findings;
+        findings.reserve(configuration.errors.size());
+        for (const Error& error : configuration.errors) findings.push_back({.problem = Problem::from(error)});
+        return print_findings(findings, arguments) ? Exit::done : Exit::usage;
+    }
+    if (arguments.name)
+        std::erase_if(requests, [&](const SyncRequest& each) { return each.name() != *arguments.name; });
+    if (requests.empty()) throw Error{ErrorKind::usage, "--name is not a source of the files", "Give one that is."};
+    if (arguments.sql && requests.size() > 1) {
+        throw Error{ErrorKind::usage, "a script is for one database, and the files have several sources",
+                    "Choose one with --name."};
+    }
+    return print_findings(inspect_all(requests), arguments) ? Exit::done : Exit::failed;
+}
+
+}  // namespace
+
+Exit check_command(const Arguments& arguments) {
+    if (names_files(arguments.source)) return check_files(arguments);
+    if (arguments.offline)
+        throw Error{ErrorKind::usage, "--offline is for files", "Give a YAML file or a folder, or leave it out."};
+    const Preflight preflight = run_preflight(to_request(arguments), Depth::thorough, {});
+    return print_findings(preflight.findings, arguments) ? Exit::done : Exit::failed;
 }
 
 }  // namespace tailrace::cli

@@ -16,10 +16,18 @@ struct Arguments {
     // sync and check
     std::string source;
     std::vector<std::string> targets;
-    std::optional<std::string> name;                           // Also what to drop.
+    std::optional<std::string> name;                           // Also what to drop, pause or resume.
     std::map<std::string, std::string, std::less<>> settings;  // By the keys of control/settings.h.
     bool once = false;
 
+    // run, snapshot, pause, resume and rejects
+    std::optional<std::string> listen;
+    std::vector<std::string> tables;
+    std::string sink;
+    bool wait = false;
+    bool retry = false;
+
+    bool offline = false;
     bool sql = false;
     bool json = false;
     bool yes = false;
@@ -46,8 +54,13 @@ struct Arguments {
 };
 
 Exit sync_command(const Arguments& arguments);
+Exit run_command(const Arguments& arguments);
 Exit check_command(const Arguments& arguments);
 Exit status_command(const Arguments& arguments);
+Exit snapshot_command(const Arguments& arguments);
+Exit pause_command(const Arguments& arguments);
+Exit resume_command(const Arguments& arguments);
+Exit rejects_command(const Arguments& arguments);
 Exit drop_command(const Arguments& arguments);
 Exit topics_command(const Arguments& arguments);
 Exit publish_command(const Arguments& arguments);

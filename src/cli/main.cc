@@ -27,9 +27,32 @@ constexpr const char* sync_examples = R"(Examples:
   Only keep the log:
     tailrace sync "$SOURCE" --retain-age 30d --retain-size 200GiB)";
 
+constexpr const char* run_examples = R"(Examples:
+  tailrace run tailrace.yaml
+  tailrace run /etc/tailrace --once)";
+
+constexpr const char* snapshot_examples = R"(Examples:
+  tailrace snapshot orders --wait
+  tailrace snapshot orders --where "placed_at > '2026-01-01'"
+  Bring a detached sink back:
+    tailrace snapshot --sink replica)";
+
+constexpr const char* pause_examples = R"(Examples:
+  tailrace pause replica
+  tailrace pause replica --table orders)";
+
+constexpr const char* resume_examples = R"(Examples:
+  tailrace resume replica
+  tailrace resume replica --table orders)";
+
+constexpr const char* rejects_examples = R"(Examples:
+  tailrace rejects replica --format csv
+  tailrace rejects replica --retry)";
+
 constexpr const char* check_examples = R"(Examples:
   tailrace check postgres://cdc@db/shop postgres://app@replica/shop
-  tailrace check postgres://cdc@db/shop --sql > fixes.sql)";
+  tailrace check postgres://cdc@db/shop --sql > fixes.sql
+  tailrace check tailrace.yaml --offline)";
 
 constexpr const char* status_examples = R"(Examples:
   tailrace status
@@ -94,6 +117,38 @@ void add_output_options(CLI::App& command, Arguments& arguments) {
                      "In CSV, keep a spreadsheet from running text as a formula");
 }
 
+// An unset shell variable must not widen the command to everything.
+const CLI::Validator not_empty{[](const std::string& text) { return text.empty() ? "it is empty" : ""; }, ""};
+
+void add_control_commands(CLI::App& app, Arguments& arguments) {
+    CLI::App* snapshot =
+        add_command(app, arguments, "snapshot", "Copy tables again while the stream flows", snapshot_examples);
+    snapshot->add_option("TABLE", arguments.tables, "Names and * patterns (default: every table)");
+    snapshot->add_option("--sink", arguments.sink, "Only for this sink. A detached one is joined again")
+        ->type_name("NAME")
+        ->check(not_empty);
+    snapshot->add_option("--source", arguments.source, "Only from this source")->type_name("NAME")->check(not_empty);
+    snapshot->add_option("--where", arguments.where, "Only the rows for which this is true at the source")
+        ->type_name("SQL")
+        ->check(not_empty);
+    snapshot->add_flag("--wait", arguments.wait, "End when the sinks have the copies");
+
+    for (CLI::App* command :
+         {add_command(app, arguments, "pause", "Hold a source, a sink or a sink's table", pause_examples),
+          add_command(app, arguments, "resume", "Go on with what was paused or has failed", resume_examples)}) {
+        command->add_option("NAME", arguments.name, "As `tailrace status` shows it")->required();
+        command->add_option("--table", arguments.tables, "Only these tables of the sink")
+            ->type_name("P,..")
+            ->allow_extra_args(false);
+    }
+
+    CLI::App* rejects =
+        add_command(app, arguments, "rejects", "List the changes that a sink has parked", rejects_examples);
+    rejects->add_option("SINK", arguments.sink, "As `tailrace status` shows it")->required()->check(not_empty);
+    rejects->add_flag("--retry", arguments.retry, "Apply them again first, and list those that stay");
+    add_output_options(*rejects, arguments);
+}
+
 void add_topic_commands(CLI::App& app, Arguments& arguments) {
     add_output_options(
         *add_command(app, arguments, "topics", "List topics with their offsets and schemas", topics_examples),
@@ -152,13 +207,24 @@ Exit run(std::span<char*> typed) {
     add_pipeline_options(*sync, arguments);
     sync->add_flag("--once", arguments.once, "End when all that was committed before the start has been delivered");
 
+    CLI::App* run_files =
+        add_command(app, arguments, "run", "The same for many sources and sinks, from files", run_examples);
+    run_files->add_option("FILE", arguments.file, "A YAML file, or a folder of them")->required();
+    run_files->add_flag("--once", arguments.once,
+                        "End when all that was committed before the start has been delivered");
+    run_files->add_option("--listen", arguments.listen)->group("");
+
     CLI::App* check = add_command(app, arguments, "check", "List every problem that sync would meet; changes nothing",
                                   check_examples);
     add_pipeline_options(*check, arguments);
+    check->get_option("SOURCE")->description("The database to capture, or a YAML file or a folder of them");
+    check->add_flag("--offline", arguments.offline, "Check the files alone: connect to nothing, and resolve no secret");
     check->add_flag("--sql", arguments.sql, "Print the fixes as a script for the database's owner");
 
     CLI::App* status = add_command(app, arguments, "status", "Show each source, table and sink", status_examples);
     status->add_flag("--json", arguments.json, "Print JSON");
+
+    add_control_commands(app, arguments);
 
     CLI::App* drop =
         add_command(app, arguments, "drop", "Remove a sink, a topic, or a source with its slot and log", drop_examples);
@@ -179,8 +245,13 @@ Exit run(std::span<char*> typed) {
         throw Error{ErrorKind::usage, "--data is not the path of a directory", "Give one such as ./tailrace-data."};
     }
     if (sync->parsed()) return sync_command(arguments);
+    if (run_files->parsed()) return run_command(arguments);
     if (check->parsed()) return check_command(arguments);
     if (status->parsed()) return status_command(arguments);
+    if (app.got_subcommand("snapshot")) return snapshot_command(arguments);
+    if (app.got_subcommand("pause")) return pause_command(arguments);
+    if (app.got_subcommand("resume")) return resume_command(arguments);
+    if (app.got_subcommand("rejects")) return rejects_command(arguments);
     if (drop->parsed()) return drop_command(arguments);
     if (app.got_subcommand("topics")) return topics_command(arguments);
     if (app.got_subcommand("publish")) return publish_command(arguments);
@@ -203,6 +274,9 @@ int main(int count, char** typed) {
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
     try {
         return static_cast<int>(cli::run({typed, static_cast<std::size_t>(count)}));
+    } catch (const Stopped&) {
+        report::info("Stopped. `tailrace status` shows how far it got.");
+        return static_cast<int>(cli::Exit::failed);
     } catch (const std::exception&) {
         const Error error = current_error();
         report::error(error);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "control/preflight.h"
+#include "control/request.h"
 
 namespace tailrace::cli {
 

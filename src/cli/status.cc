@@ -15,7 +15,7 @@ namespace {
 std::string details(const Progress& progress, bool of_sink) {
     std::string text;
     if (progress.error) text += with_remedy("  last error", progress.error->message(), progress.error->remedy());
-    for (const Problem& warning : progress.warnings) text += with_remedy("  warning", warning.message, {});
+    for (const Problem& warning : progress.warnings) text += with_remedy("  warning", warning.message, warning.fix());
     std::multimap<std::string_view, const TableProgress*> by_name;
     std::size_t width = 0;
     for (const auto& [id, table] : progress.tables) {
@@ -23,8 +23,10 @@ std::string details(const Progress& progress, bool of_sink) {
         width = std::max(width, table.name.size());
     }
     for (const auto& [name, table] : by_name) {
-        text += fmt::format("    {:<{}}  {:<10}  {:>13} rows\n", name, width, to_text(table->phase, of_sink),
+        text += fmt::format("    {:<{}}  {:<10}  {:>13} rows", name, width, to_text(table->phase, of_sink),
                             human_count(table->rows));
+        if (table->copies_queued > 0) text += fmt::format(", copies queued {}", table->copies_queued);
+        text += "\n";
     }
     return text;
 }
@@ -34,15 +36,20 @@ std::string describe(const SourceStatus& source) {
     std::string text = fmt::format("source {} ({}): {}\n  ", source.name, source.label, to_text(capture.activity));
     if (!capture.position.encoded.empty()) text += fmt::format("position {}, ", capture.position.display());
     if (source.running) text += fmt::format("lag {}, ", human_duration(capture.lag_seconds));
-    text +=
-        fmt::format("{}, WAL held {}, log on disk {}\n", counted(total_rows(capture), "row"),
-                    capture.held_bytes ? human_size(*capture.held_bytes) : "unknown", human_size(source.disk_bytes));
+    text += fmt::format("{}, WAL held {}", counted(total_rows(capture), "row"),
+                        capture.held_bytes ? human_size(*capture.held_bytes) : "unknown");
+    if (capture.room_bytes) text += fmt::format(" with room for {} more", human_size(*capture.room_bytes));
+    text += fmt::format(", log on disk {}\n", human_size(source.disk_bytes));
     text += details(capture, false);
     for (const SinkStatus& sink : source.sinks) {
         text += fmt::format("\nsink {} ({}): {}\n  ", sink.name, sink.label, to_text(sink.progress.activity));
         if (source.running) text += fmt::format("lag {}, ", human_duration(sink.progress.lag_seconds));
         text += fmt::format("{}, log entries to deliver {}\n", counted(total_rows(sink.progress), "row"),
                             human_count(source.lag_entries(sink)));
+        if (sink.progress.parked_changes > 0) {
+            text += fmt::format("  {} parked; `tailrace rejects {}` lists them\n",
+                                counted(sink.progress.parked_changes, "change"), sink.name);
+        }
         text += details(sink.progress, true);
     }
     return printable(text);

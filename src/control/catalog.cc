@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <sqlite3.h>
 
+#include <array>
 #include <cerrno>
+#include <span>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -11,24 +13,56 @@
 namespace tailrace {
 namespace {
 
-constexpr int catalog_format = 1;
 constexpr int busy_timeout_ms = 5000;
 
-constexpr const char* create_tables = R"(
-BEGIN;
+// Each leads from the format of its index to the next. A source's properties have an empty sink.
+constexpr std::array migrations{R"(
 CREATE TABLE sources (name TEXT PRIMARY KEY, address TEXT NOT NULL, label TEXT NOT NULL, log_id TEXT NOT NULL,
                       identity TEXT NOT NULL) STRICT;
 CREATE TABLE sinks (name TEXT PRIMARY KEY, source TEXT NOT NULL, address TEXT NOT NULL, label TEXT NOT NULL,
                     durable_offset INTEGER NOT NULL) STRICT;
-PRAGMA user_version = 1;
-COMMIT)";
+PRAGMA user_version = 1)",
+                                R"(
+ALTER TABLE sinks RENAME TO old_sinks;
+CREATE TABLE sinks (name TEXT NOT NULL, source TEXT NOT NULL, address TEXT NOT NULL, label TEXT NOT NULL,
+                    durable_offset INTEGER NOT NULL, PRIMARY KEY (name, source)) STRICT;
+INSERT INTO sinks SELECT * FROM old_sinks;
+DROP TABLE old_sinks;
+CREATE TABLE IF NOT EXISTS properties (source TEXT NOT NULL, sink TEXT NOT NULL, key TEXT NOT NULL,
+                                       value TEXT NOT NULL, PRIMARY KEY (source, sink, key)) STRICT;
+PRAGMA user_version = 2)"};
+
+constexpr int catalog_format = migrations.size();
+constexpr std::string_view setting_prefix = "setting.";
+constexpr std::string_view paused_table_prefix = "paused_table.";
+
+Settings to_properties(const Definition& definition, bool paused) {
+    Settings properties;
+    if (definition.origin != Definition::Origin::unknown) {
+        properties["origin"] = definition.origin == Definition::Origin::file ? "file" : "command line";
+    }
+    for (const auto& [key, value] : definition.settings) properties[std::string{setting_prefix} + key] = value;
+    if (paused) properties["paused"];
+    return properties;
+}
+
+Definition to_definition(const std::string& address, const Settings& properties) {
+    Definition definition{address, {}, Definition::Origin::unknown};
+    for (const auto& [key, value] : properties) {
+        if (key == "origin")
+            definition.origin = value == "file" ? Definition::Origin::file : Definition::Origin::command_line;
+        if (key.starts_with(setting_prefix)) definition.settings[key.substr(setting_prefix.size())] = value;
+    }
+    return definition;
+}
 
 }  // namespace
 
 Catalog::Catalog(std::filesystem::path path, Access access)
     : path_(std::move(path)), database_(nullptr, &sqlite3_close) {
     // Addresses may hold passwords, so the file is made here, private. SQLite gives its journal the same mode.
-    if (access == Access::write) real_file_system().open_to_write(path_);
+    // One that exists is not opened, since closing it would release the locks of this process's other connections.
+    if (access == Access::write && !real_file_system().size_of(path_)) real_file_system().open_to_write(path_);
     if (!real_file_system().size_of(path_)) return;
     // Even a reader may have to roll back the journal of a writer that was killed.
     sqlite3* opened = nullptr;
@@ -46,43 +80,125 @@ Catalog::Catalog(std::filesystem::path path, Access access)
     }
     if (access == Access::write) run("PRAGMA synchronous = EXTRA");
     if (access == Access::write) run("PRAGMA secure_delete = ON");
-    if (format > 0) return;
-    if (access == Access::read) {
-        database_.reset();
-    } else if (sqlite3_exec(opened, create_tables, nullptr, nullptr, nullptr) != SQLITE_OK) {
-        fail();
-    }
+    if (access == Access::write && format < catalog_format) migrate(format);
+    if (access == Access::read && format == 0) database_.reset();
+    if (access == Access::read && format == 1) has_properties_ = false;
+}
+
+void Catalog::migrate(int from) {
+    atomically("BEGIN IMMEDIATE", [&] {
+        for (const char* script : std::span{migrations}.subspan(static_cast<std::size_t>(std::max(from, 0)))) {
+            if (sqlite3_exec(database_.get(), script, nullptr, nullptr, nullptr) != SQLITE_OK) fail();
+        }
+    });
 }
 
 std::vector<SourceRecord> Catalog::sources() const {
     std::vector<SourceRecord> sources;
-    for (const Row& row : run("SELECT name, address, label, log_id, identity FROM sources ORDER BY name")) {
-        sources.push_back({row[0], row[1], row[2], {{row[3]}, row[4]}});
-    }
+    atomically("BEGIN", [&] {
+        for (const Row& row : run("SELECT name, address, label, log_id, identity FROM sources ORDER BY name")) {
+            const Settings more = properties(row[0], "");
+            sources.push_back(
+                {row[0], to_definition(row[1], more), row[2], {{row[3]}, row[4]}, more.contains("paused")});
+        }
+    });
     return sources;
 }
 
 std::vector<SinkRecord> Catalog::sinks() const {
     std::vector<SinkRecord> sinks;
-    for (const Row& row : run("SELECT name, source, address, label, durable_offset FROM sinks ORDER BY name")) {
-        sinks.push_back({row[0], row[1], row[2], row[3], Offset{parse_number<std::uint64_t>(row[4]).value_or(0)}});
-    }
+    atomically("BEGIN", [&] {
+        for (const Row& row : run("SELECT name, source, address, label, durable_offset FROM sinks ORDER BY 1, 2")) {
+            const Settings more = properties(row[1], row[0]);
+            SinkRecord& sink = sinks.emplace_back(row[0], row[1], to_definition(row[2], more), row[3],
+                                                  Offset{parse_number<std::uint64_t>(row[4]).value_or(0)});
+            sink.paused = more.contains("paused");
+            sink.detached = more.contains("detached");
+            sink.absent = more.contains("absent");
+            for (const auto& [key, value] : more) {
+                if (!key.starts_with(paused_table_prefix)) continue;
+                const auto table = parse_number<std::uint64_t>(key.substr(paused_table_prefix.size()));
+                if (table) sink.paused_tables.insert(TableId{*table});
+            }
+        }
+    });
     return sinks;
 }
 
+std::optional<SourceRecord> Catalog::source(const std::string& name) const {
+    for (SourceRecord& source : sources()) {
+        if (source.name == name) return std::move(source);
+    }
+    return std::nullopt;
+}
+
+std::vector<SinkRecord> Catalog::sinks_of(const std::string& source) const {
+    std::vector<SinkRecord> all = sinks();
+    std::erase_if(all, [&](const SinkRecord& sink) { return sink.source != source; });
+    return all;
+}
+
 void Catalog::put(const SourceRecord& source) {
-    run("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)",
-        {source.name, source.secret_address, source.label, source.feed.log.hex, source.feed.source_identity});
+    atomically("BEGIN IMMEDIATE", [&] {
+        run("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", {source.name, source.definition.secret_address, source.label,
+                                                            source.feed.log.hex, source.feed.source_identity});
+        put_properties(source.name, "", to_properties(source.definition, source.paused));
+    });
 }
 
 void Catalog::put(const SinkRecord& sink) {
-    run("REPLACE INTO sinks VALUES (?, ?, ?, ?, ?)", {sink.name, sink.source, sink.secret_address, sink.label,
-                                                      std::to_string(std::to_underlying(sink.durable_offset))});
+    Settings more = to_properties(sink.definition, sink.paused);
+    if (sink.detached) more["detached"];
+    if (sink.absent) more["absent"];
+    for (const TableId table : sink.paused_tables)
+        more[fmt::format("{}{}", paused_table_prefix, std::to_underlying(table))];
+    atomically("BEGIN IMMEDIATE", [&] {
+        run("REPLACE INTO sinks VALUES (?, ?, ?, ?, ?)",
+            {sink.name, sink.source, sink.definition.secret_address, sink.label,
+             std::to_string(std::to_underlying(sink.durable_offset))});
+        put_properties(sink.source, sink.name, more);
+    });
 }
 
-void Catalog::remove(const std::string& name) {
-    run("DELETE FROM sinks WHERE ? IN (name, source)", {name});
-    run("DELETE FROM sources WHERE name = ?", {name});
+void Catalog::remove(const std::string& source) {
+    atomically("BEGIN IMMEDIATE", [&] {
+        run("DELETE FROM properties WHERE source = ?", {source});
+        run("DELETE FROM sinks WHERE source = ?", {source});
+        run("DELETE FROM sources WHERE name = ?", {source});
+    });
+}
+
+void Catalog::remove(const SinkRecord& sink) {
+    atomically("BEGIN IMMEDIATE", [&] {
+        put_properties(sink.source, sink.name, {});
+        run("DELETE FROM sinks WHERE source = ? AND name = ?", {sink.source, sink.name});
+    });
+}
+
+Settings Catalog::properties(const std::string& source, const std::string& sink) const {
+    Settings found;
+    if (!has_properties_) return found;
+    for (const Row& row : run("SELECT key, value FROM properties WHERE source = ? AND sink = ?", {source, sink})) {
+        found[row[0]] = row[1];
+    }
+    return found;
+}
+
+void Catalog::put_properties(const std::string& source, const std::string& sink, const Settings& properties) {
+    run("DELETE FROM properties WHERE source = ? AND sink = ?", {source, sink});
+    for (const auto& [key, value] : properties)
+        run("INSERT INTO properties VALUES (?, ?, ?, ?)", {source, sink, key, value});
+}
+
+void Catalog::atomically(const char* begin, const std::function<void()>& work) const {
+    run(begin);
+    try {
+        work();
+        run("COMMIT");
+    } catch (...) {
+        sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+        throw;
+    }
 }
 
 std::vector<Catalog::Row> Catalog::run(const char* sql, std::initializer_list<std::string> parameters) const {
@@ -115,8 +231,8 @@ void Catalog::fail() const {
     }
     throw Error{ErrorKind::needs_person,
                 fmt::format("cannot use {}: {}", path_.string(), sqlite3_errmsg(database_.get())),
-                "Check its permissions. If it is damaged, delete it and run the same sync again: it holds only names "
-                "and addresses."};
+                "Check its permissions. If it is damaged, delete it and run the same sync again: it holds only "
+                "names, addresses, options and what is paused."};
 }
 
 }  // namespace tailrace

@@ -27,7 +27,7 @@ Problem DataDirectory::in_use_problem() const {
 
 FileLock DataDirectory::lock() const {
     make_private_directories(root_);
-    if (auto lock = FileLock::try_lock(root_ / "lock")) return *std::move(lock);
+    if (auto lock = try_lock()) return *std::move(lock);
     throw in_use_problem().error();
 }
 

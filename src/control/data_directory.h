@@ -16,6 +16,7 @@ public:
 
     [[nodiscard]] const std::filesystem::path& root() const { return root_; }
     [[nodiscard]] std::filesystem::path catalog() const { return root_ / "catalog.db"; }
+    [[nodiscard]] std::filesystem::path control() const { return root_ / "control"; }
     [[nodiscard]] std::filesystem::path topics() const { return root_ / "topics"; }
     // Of captured tables. A registered topic's are in its own folder.
     [[nodiscard]] std::filesystem::path groups() const { return root_ / "groups"; }
@@ -33,6 +34,8 @@ public:
     [[nodiscard]] Problem in_use_problem() const;
     // Makes the directory if need be, and keeps every other sync out. Throws if one is there.
     [[nodiscard]] FileLock lock() const;
+    // Nothing if another process has it.
+    [[nodiscard]] std::optional<FileLock> try_lock() const { return FileLock::try_lock(root_ / "lock"); }
     // Whether it, or the place where it would be made, can take a log.
     [[nodiscard]] Problems check_writable() const;
 

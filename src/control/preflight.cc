@@ -13,7 +13,7 @@ namespace {
 class Inspection {
 public:
     Inspection(const SyncRequest& request, Depth depth, const std::stop_token& stop)
-        : request_(request), name_(request.settings.source.name), depth_(depth), stop_(stop) {}
+        : request_(request), name_(request.name()), depth_(depth), stop_(stop) {}
 
     Preflight run() {
         add_local(request_.directory.check_writable());
@@ -49,8 +49,8 @@ private:
         const Catalog catalog{directory.catalog(), Catalog::Access::read};
         sources_ = catalog.sources();
         sinks_ = catalog.sinks();
-        if (!sources_.empty() && !request_.name_was_given &&
-            !std::ranges::contains(sources_, name_, &SourceRecord::name)) {
+        result_.source = catalog.source(name_);
+        if (!sources_.empty() && !request_.name_was_given && !result_.source) {
             add_local(
                 {{fmt::format("data directory {} belongs to another source, {} ({})", directory.root().string(),
                               sources_[0].name, sources_[0].label),
@@ -59,13 +59,39 @@ private:
                       sources_[0].name, name_)}});
         }
         if (std::ranges::contains(sinks_, name_, &SinkRecord::name)) {
-            add_local({{fmt::format("the name {} is taken by a sink", name_), "Choose another --name."}});
+            add_local({{fmt::format("the name {} is taken by a sink", name_), "Give the source another name."}});
         }
         if (!local_log_exists(directory.log(name_))) return;
         const std::unique_ptr<Log> log = open_local_log(directory.log(name_));
         if (depth_ == Depth::thorough) verify_log(*log);
         state_ = CaptureState::read(*log);
+        log_begin_ = log->begin();
         log_id_ = log->id();
+    }
+
+    // A sink from a file is known by its name, and may move. One from the command line is known by its address.
+    SinkRecord record_for(const TargetRequest& target, std::set<std::string>& taken) {
+        const std::string& label = target.endpoint.label;
+        const auto at_address = std::ranges::find(sinks_, label, &SinkRecord::label);
+        if (target.name.empty()) {
+            if (at_address != sinks_.end()) return *at_address;
+            SinkRecord sink{name_from(target.endpoint.database), name_, {}, {}, log_begin_};
+            const std::string stem = sink.name.substr(0, longest_name - 4);
+            for (int number = 2; !taken.insert(sink.name).second; ++number)
+                sink.name = fmt::format("{}_{}", stem, number);
+            return sink;
+        }
+        if (at_address != sinks_.end() && at_address->name != target.name) {
+            add(Finding::Place::target, label,
+                {{fmt::format("sink {} has the address of sink {}, {}", target.name, at_address->name, label),
+                  fmt::format("Keep the name {0}, or run `tailrace drop {0}` first.", at_address->name)}},
+                false);
+        }
+        if (std::ranges::contains(sources_, target.name, &SourceRecord::name)) {
+            add_local({{fmt::format("the name {} is taken by a source", target.name), "Give the sink another name."}});
+        }
+        const auto known = std::ranges::find(sinks_, target.name, &SinkRecord::name);
+        return known != sinks_.end() ? *known : SinkRecord{target.name, name_, {}, {}, log_begin_};
     }
 
     void name_sinks() {
@@ -73,24 +99,19 @@ private:
         for (const SourceRecord& source : sources_) taken.insert(source.name);
         for (const SinkRecord& sink : sinks_) taken.insert(sink.name);
         std::erase_if(sinks_, [&](const SinkRecord& sink) { return sink.source != name_; });
-        for (const Endpoint& target : request_.targets) {
-            if (std::ranges::contains(result_.sinks, target.label, &SinkRecord::label)) {
-                throw Error{ErrorKind::usage, fmt::format("target {} is given twice", target.label),
+        for (const TargetRequest& target : request_.targets) {
+            if (std::ranges::contains(result_.sinks, target.endpoint.label, &SinkRecord::label)) {
+                throw Error{ErrorKind::usage, fmt::format("target {} is given twice", target.endpoint.label),
                             "Give each target once."};
             }
-            const auto known = std::ranges::find(sinks_, target.label, &SinkRecord::label);
-            SinkRecord sink =
-                known != sinks_.end() ? *known : SinkRecord{name_from(target.database), name_, {}, target.label};
-            const std::string stem = sink.name.substr(0, longest_name - 4);
-            for (int number = 2; known == sinks_.end() && !taken.insert(sink.name).second; ++number) {
-                sink.name = fmt::format("{}_{}", stem, number);
-            }
-            sink.secret_address = target.secret_address;
-            result_.sinks.push_back(std::move(sink));
+            SinkRecord& sink = result_.sinks.emplace_back(record_for(target, taken));
+            sink.definition = target.definition;
+            sink.label = target.endpoint.label;
         }
         for (const SinkRecord& sink : sinks_) {
             if (std::ranges::contains(result_.sinks, sink.name, &SinkRecord::name)) continue;
             result_.absent_sinks.push_back(sink);
+            if (sink.detached) continue;
             add_local(
                 {{fmt::format("sink {} ({}) is not among the targets, and the log is kept for it past any retention",
                               sink.name, sink.label),
@@ -101,23 +122,43 @@ private:
     }
 
     void survey_servers() {
-        const Endpoint& source = request_.source;
-        const bool capturing = depth_ == Depth::thorough && FileLock::is_held(request_.directory.running(name_));
-        const Survey survey = source.make_source(request_.settings.source)->survey(state_, capturing, stop_);
-        const auto record = std::ranges::find(sources_, name_, &SourceRecord::name);
-        const bool was_synced = record != sources_.end() && record->label == source.label;
-        add(Finding::Place::source, source.label, survey.problems, was_synced);
+        const std::unique_ptr<Source> source = request_.make_source();
+        const bool capturing = depth_ != Depth::before_sync && FileLock::is_held(request_.directory.running(name_));
+        Survey survey = source->survey(state_, capturing, stop_);
+        if (request_.settings.capture.confirm_for_sinks && !capturing && state_.position.encoded.empty() &&
+            !survey.identity.empty()) {
+            result_.inheritance = find_inheritance(*source, survey.identity);
+            if (result_.inheritance) survey = source->survey(result_.inheritance->state, false, stop_);
+        }
+        const bool was_synced = result_.source && result_.source->label == request_.endpoint.label;
+        add(Finding::Place::source, request_.endpoint.label, survey.problems, was_synced);
         result_.source_identity =
-            survey.identity.empty() && was_synced ? record->feed.source_identity : survey.identity;
+            survey.identity.empty() && was_synced ? result_.source->feed.source_identity : survey.identity;
         result_.lineage = survey.lineage;
 
-        for (const Endpoint& target : request_.targets) {
-            const Problems problems = target.make_sink(request_.sink_options)
-                                          ->survey({log_id_, result_.source_identity, survey.lineage,
-                                                    request_.settings.source.skip_first_copy},
-                                                   survey.tables, survey.instance, stop_);
-            add(Finding::Place::target, target.label, problems,
-                std::ranges::contains(sinks_, target.label, &SinkRecord::label));
+        const Feed feed{log_id_, result_.source_identity, survey.lineage, request_.settings.source.skip_first_copy};
+        for (std::size_t i = 0; i < request_.targets.size(); ++i) {
+            const SinkRecord& sink = result_.sinks[i];
+            if (sink.paused && depth_ == Depth::before_sync) continue;
+            add(Finding::Place::target, sink.label,
+                request_.targets[i].make_sink()->survey(feed, survey.tables, survey.instance, stop_),
+                std::ranges::contains(sinks_, sink.label, &SinkRecord::label));
+        }
+    }
+
+    // A target that cannot be asked may be the one that is furthest behind, so the source must wait for it.
+    std::optional<Inheritance> find_inheritance(const Source& source, const std::string& identity) {
+        std::map<std::string, SinkState> left;
+        try {
+            for (std::size_t i = 0; i < request_.targets.size(); ++i) {
+                if (auto state = request_.targets[i].make_sink()->predecessor({log_id_, identity}, stop_)) {
+                    left[result_.sinks[i].name] = *std::move(state);
+                }
+            }
+            return left.empty() ? std::nullopt : inherit(source, identity, left);
+        } catch (const Error& error) {
+            add_local({Problem::from(error.within("with ack: sinks, a new log starts from what every sink has"))});
+            return std::nullopt;
         }
     }
 
@@ -129,10 +170,21 @@ private:
     std::vector<SinkRecord> sinks_;
     CaptureState state_;
     LogId log_id_;
+    Offset log_begin_{};
     Preflight result_;
 };
 
 }  // namespace
+
+std::optional<Error> Preflight::refusal(const std::string& target_label) const {
+    for (const Finding& finding : findings) {
+        const bool of_target = finding.place == Finding::Place::target;
+        if (finding.blocks() && (of_target ? finding.label == target_label : target_label.empty())) {
+            return finding.problem.error();
+        }
+    }
+    return std::nullopt;
+}
 
 Preflight run_preflight(const SyncRequest& request, Depth depth, const std::stop_token& stop) {
     return Inspection{request, depth, stop}.run();

@@ -1,31 +1,15 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
-#include "base/report.h"
 #include "control/catalog.h"
-#include "control/data_directory.h"
-#include "control/endpoint.h"
-#include "control/settings.h"
+#include "control/request.h"
+#include "pipeline/inheritance.h"
 
 namespace tailrace {
-
-// What the user asked of `sync` or `check`.
-struct SyncRequest {
-    DataDirectory directory;
-    Endpoint source;
-    std::vector<Endpoint> targets;
-    SourceSettings settings;
-    bool name_was_given = false;
-    SinkOptions sink_options;
-    bool once = false;
-    // Is given each problem that keeps a sync from starting.
-    std::function<void(const Error&)> on_refusal = report::error;
-};
 
 struct Finding {
     enum class Place : std::uint8_t { directory, source, target };
@@ -34,18 +18,26 @@ struct Finding {
     std::string label;  // Of the source or target.
     Problem problem;
     bool can_wait = false;  // A server that was synced before is away, and a sync would wait for it.
+
+    [[nodiscard]] bool blocks() const { return !problem.is_warning() && !can_wait; }
 };
 
 struct Preflight {
     std::vector<Finding> findings;
     std::string source_identity;
     Lineage lineage;
-    std::vector<SinkRecord> sinks;         // One for each target, old or new.
-    std::vector<SinkRecord> absent_sinks;  // Of this source, and not asked for now.
+    std::optional<SourceRecord> source;      // If it has been run here before.
+    std::vector<SinkRecord> sinks;           // One for each target, old or new.
+    std::vector<SinkRecord> absent_sinks;    // Of this source, and not asked for now.
+    std::optional<Inheritance> inheritance;  // What its log must start with, to stand in for a lost one.
+
+    // The first that keeps the source from starting, or with a label, that target.
+    [[nodiscard]] std::optional<Error> refusal(const std::string& target_label = {}) const;
 };
 
 enum class Depth : std::uint8_t {
-    before_sync,  // The caller holds the directory's lock, if there is a directory.
+    before_sync,  // The caller holds the directory's lock, if there is a directory. Paused sinks are left alone.
+    during_sync,  // The caller is running the source, and is about to start these targets.
     thorough,     // Also reads the whole log.
 };
 

@@ -104,6 +104,13 @@ constexpr auto for_sources = std::to_array<Setting<S>>({
      [](S& all, SettingText value) { all.source.signal_table = to_table(value); }},
     {"on_gap", "--on-gap", "WORD", "When the source's history is lost: stop (default) or recopy",
      [](S& all, SettingText value) { all.capture.on_gap = to_choice<GapPolicy>(value, {"stop", "recopy"}); }},
+    {"stall_timeout", "--stall-timeout", "TIME", "Restart a stream that stands still for this long (default 60s)",
+     [](S& all, SettingText value) {
+         all.source.stall_timeout = parse_duration(value.text, value.label);
+         if (all.source.stall_timeout < 1s || all.source.stall_timeout > 24h) {
+             refuse(value, "is out of range", "Give from 1s to 1d.");
+         }
+     }},
     {"ack", "--ack", "WORD", "The source may forget what the log has (default), or only what all sinks have",
      [](S& all, SettingText value) { all.capture.confirm_for_sinks = to_choice<bool>(value, {"log", "sinks"}); }},
     {"copy_workers", "--copy-workers", "N", "Connections that read a whole copy (default 2)",
@@ -159,6 +166,7 @@ std::span<const Setting<SinkOptions>> sink_settings() { return for_sinks; }
 SourceSettings to_source_settings(const std::string& name, const Settings& settings) {
     SourceSettings all = apply_all(source_settings(), settings);
     all.source.name = all.capture.name = name;
+    all.source.recopies_after_gap = all.capture.on_gap == GapPolicy::recopy;
     // Retention frees whole segments, so a short one needs young segments, and a small one small segments.
     all.log.segment_age = std::clamp<std::chrono::seconds>(all.retention.age / 4, 1s, 1h);
     if (all.disk_limit) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "control/definition.h"
 #include "log/local_log.h"
 #include "pipeline/capture.h"
 #include "pipeline/sink_options.h"
@@ -14,9 +13,6 @@
 
 // Each option of a source or a sink is declared once, here, for the command line, for files and for the catalog.
 namespace tailrace {
-
-// Options as they were written, by key. Those that were left out have their defaults.
-using Settings = std::map<std::string, std::string, std::less<>>;
 
 struct SourceSettings {
     SourceOptions source;

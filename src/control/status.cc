@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "control/catalog.h"
+#include "control/records.h"
+#include "control/request.h"
 #include "log/local_log.h"
 
 namespace tailrace {
@@ -10,7 +11,8 @@ namespace {
 
 // A process that was killed did not get to say so.
 void settle(Progress& progress) {
-    if (progress.activity != Activity::failed) progress.activity = Activity::stopped;
+    if (progress.activity != Activity::failed && progress.activity != Activity::detached)
+        progress.activity = Activity::stopped;
 }
 
 void read_log(const DataDirectory& directory, SourceStatus& status) {
@@ -18,6 +20,25 @@ void read_log(const DataDirectory& directory, SourceStatus& status) {
     const std::unique_ptr<Log> log = open_local_log(directory.log(status.name));
     status.log_end = log->end();
     status.disk_bytes = log->stored_bytes();
+}
+
+void ask_for_health(const DataDirectory& directory, const SourceRecord& source, ResolveAddress resolve,
+                    Progress& progress) {
+    progress.held_bytes.reset();
+    progress.room_bytes.reset();
+    try {
+        const SourceHealth health =
+            request_source(directory, source.name, source.definition, resolve).make_source()->health();
+        progress.held_bytes = health.held_bytes;
+        progress.room_bytes = health.room_bytes;
+        // What was said of the slot when the source last ran is out of date.
+        progress.warnings = health.warnings;
+        if (!health.held_bytes && !progress.position.encoded.empty()) {
+            progress.warnings.push_back({"its slot is missing at the source; `tailrace check` says what to do"});
+        }
+    } catch (const Error& error) {
+        progress.warnings.push_back({"the WAL held is unknown: " + error.message()});
+    }
 }
 
 }  // namespace
@@ -44,26 +65,17 @@ std::vector<SourceStatus> read_status(const DataDirectory& directory, ResolveAdd
         read_log(directory, status);
 
         const std::vector<SinkStatus> saved = std::exchange(status.sinks, {});
-        for (const SinkRecord& sink : catalog.sinks()) {
-            if (sink.source != source.name) continue;
+        for (const SinkRecord& sink : catalog.sinks_of(source.name)) {
             Progress progress{.activity = Activity::stopped, .offset = sink.durable_offset};
             if (const auto found = std::ranges::find(saved, sink.name, &SinkStatus::name); found != saved.end())
                 progress = found->progress;
-            if (!running) settle(progress);
-            status.sinks.push_back({sink.name, sink.label, std::move(progress)});
+            if (!running || progress.activity == Activity::paused) settle(progress);
+            status.sinks.push_back({sink.name, sink.label, shown_as(sink, std::move(progress))});
         }
-        if (running) continue;
-        settle(status.progress);
-        try {
-            status.progress.held_bytes =
-                resolve(source.secret_address).make_source({.name = source.name})->held_bytes();
-            if (!status.progress.held_bytes && !status.progress.position.encoded.empty()) {
-                status.progress.warnings.push_back(
-                    {"its slot is missing at the source; `tailrace check` says what to do"});
-            }
-        } catch (const Error& error) {
-            status.progress.held_bytes.reset();
-            status.progress.warnings.push_back({"the WAL held is unknown: " + error.message()});
+        if (!running || status.progress.activity == Activity::paused) settle(status.progress);
+        status.progress = shown_as(source, std::move(status.progress));
+        if (!running || source.paused || status.progress.activity == Activity::failed) {
+            ask_for_health(directory, source, resolve, status.progress);
         }
     }
     return all;

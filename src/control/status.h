@@ -30,7 +30,7 @@ struct SourceStatus {
 };
 
 std::string_view to_text(Activity activity);
-// A sink's tables are copying or consistent; a source's waiting, copying or streaming.
+// A sink's tables are copying, consistent or paused; a source's waiting, copying or streaming.
 std::string_view to_text(TablePhase phase, bool of_sink);
 std::uint64_t total_rows(const Progress& progress);
 

@@ -23,6 +23,10 @@ Json common_fields(const std::string& name, const std::string& label, const Prog
                 {"error", nullptr}};
     if (progress.error)
         fields["error"] = {{"message", progress.error->message()}, {"remedy", progress.error->remedy()}};
+    fields["warnings"] = Json::array();
+    for (const Problem& warning : progress.warnings) fields["warnings"].push_back(warning.message);
+    fields["remedies"] = Json::array();
+    for (const Problem& warning : progress.warnings) fields["remedies"].push_back(warning.fix());
     return fields;
 }
 
@@ -33,6 +37,7 @@ Json tables_of(const Progress& progress, bool of_sink) {
                           {"id", std::to_underlying(id)},
                           {"state", to_text(table.phase, of_sink)},
                           {"rows", table.rows}});
+        if (!of_sink) tables.back()["copies_queued"] = table.copies_queued;
     }
     return tables;
 }
@@ -49,9 +54,18 @@ Progress read_progress(const Json& fields) {
         const auto state = table.at("state").get<std::string>();
         TablePhase phase = state == "waiting" ? TablePhase::waiting : TablePhase::current;
         if (state == "copying") phase = TablePhase::copying;
-        progress.tables[TableId{table.at("id").get<std::uint64_t>()}] = {table.at("name").get<std::string>(), phase,
-                                                                         table.at("rows").get<std::uint64_t>()};
+        if (state == "paused") phase = TablePhase::paused;
+        progress.tables[TableId{table.at("id").get<std::uint64_t>()}] = {
+            table.at("name").get<std::string>(), phase, table.at("rows").get<std::uint64_t>(), 0,
+            table.value("copies_queued", std::uint64_t{0})};
     }
+    const Json remedies = fields.value("remedies", Json::array());
+    for (const Json& warning : fields.value("warnings", Json::array())) {
+        const std::size_t index = progress.warnings.size();
+        progress.warnings.push_back(
+            {warning.get<std::string>(), index < remedies.size() ? remedies[index].get<std::string>() : ""});
+    }
+    progress.parked_changes = fields.value("parked_changes", std::uint64_t{0});
     return progress;
 }
 
@@ -61,7 +75,8 @@ SourceStatus from_json(const Json& file) {
     status.progress.position = {source.at("position").get<std::string>()};
     if (const Json& held = source.at("wal_held_bytes"); held.is_number())
         status.progress.held_bytes = held.get<std::uint64_t>();
-    for (const Json& warning : source.at("warnings")) status.progress.warnings.push_back({warning.get<std::string>()});
+    if (const Json room = source.value("wal_room_bytes", Json{}); room.is_number())
+        status.progress.room_bytes = room.get<std::uint64_t>();
     for (const Json& sink : file.at("sinks")) {
         status.sinks.push_back(
             {sink.at("name").get<std::string>(), sink.at("address").get<std::string>(), read_progress(sink)});
@@ -76,6 +91,7 @@ std::string_view to_text(Activity activity) { return activity_names[std::to_unde
 
 std::string_view to_text(TablePhase phase, bool of_sink) {
     if (phase == TablePhase::current) return of_sink ? "consistent" : "streaming";
+    if (phase == TablePhase::paused) return "paused";
     return phase == TablePhase::waiting ? "waiting" : "copying";
 }
 
@@ -92,9 +108,8 @@ std::string to_json(const std::vector<SourceStatus>& sources) {
         fields["position"] = source.progress.position.display();
         fields["log_end"] = std::to_underlying(source.log_end);
         fields["wal_held_bytes"] = source.progress.held_bytes ? Json(*source.progress.held_bytes) : Json();
+        fields["wal_room_bytes"] = source.progress.room_bytes ? Json(*source.progress.room_bytes) : Json();
         fields["disk_bytes"] = source.disk_bytes;
-        fields["warnings"] = Json::array();
-        for (const Problem& warning : source.progress.warnings) fields["warnings"].push_back(warning.message);
         fields["tables"] = tables_of(source.progress, false);
         all["sources"].push_back(std::move(fields));
         for (const SinkStatus& sink : source.sinks) {
@@ -102,6 +117,7 @@ std::string to_json(const std::vector<SourceStatus>& sources) {
             fields["source"] = source.name;
             fields["offset"] = std::to_underlying(sink.progress.offset);
             fields["lag_entries"] = source.lag_entries(sink);
+            fields["parked_changes"] = sink.progress.parked_changes;
             fields["tables"] = tables_of(sink.progress, true);
             all["sinks"].push_back(std::move(fields));
         }

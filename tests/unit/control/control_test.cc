@@ -120,15 +120,15 @@ TEST_F(Control, AStatusThatIsMissingTornOrNewerIsBlank) {
 TEST_F(Control, TheCatalogKeepsRecordsPrivately) {
     {
         Catalog catalog = open(Catalog::Access::write);
-        catalog.put(SourceRecord{"shop", "password='x'", "label", {{"abc"}, "cluster"}});
-        catalog.put(SinkRecord{"mirror", "shop", "address", "label", Offset{1}});
-        catalog.put(SinkRecord{"mirror", "shop", "address", "label", Offset{1ULL << 40U}});
+        catalog.put(SourceRecord{"shop", {"password='x'"}, "label", {{"abc"}, "cluster"}});
+        catalog.put(SinkRecord{"mirror", "shop", {"address"}, "label", Offset{1}});
+        catalog.put(SinkRecord{"mirror", "shop", {"address"}, "label", Offset{1ULL << 40U}});
     }
     const Catalog catalog = open(Catalog::Access::read);
     ASSERT_EQ(catalog.sinks().size(), 1U);
     EXPECT_EQ(catalog.sinks()[0].durable_offset, Offset{1ULL << 40U});
     const SourceRecord source = catalog.sources().at(0);
-    EXPECT_EQ(source.secret_address, "password='x'");
+    EXPECT_EQ(source.definition.secret_address, "password='x'");
     EXPECT_EQ(source.feed.log.hex, "abc");
     EXPECT_EQ(source.feed.source_identity, "cluster");
     using std::filesystem::perms;

@@ -1,0 +1,83 @@
+#include "cli/follow.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/report.h"
+#include "base/text.h"
+#include "cli/progress_view.h"
+#include "cli/signals.h"
+
+namespace tailrace::cli {
+namespace {
+
+// Says once when a source or sink has all its tables, which is all that a log file needs of the progress.
+class Milestones {
+public:
+    void note(const SourceStatus& status) {
+        const bool source_streams = note(status.name, status.name, status.progress, "following the changes of");
+        for (const SinkStatus& sink : status.sinks) {
+            if (source_streams && sink.progress.tables.size() == status.progress.tables.size())
+                note(status.name, sink.name, sink.progress, "applying changes to");
+        }
+    }
+
+private:
+    bool note(const std::string& source, const std::string& name, const Progress& progress, std::string_view doing) {
+        const bool streams = progress.activity == Activity::streaming;
+        if (!std::exchange(streaming_[{source, name}], streams) && streams) {
+            report::info(fmt::format("{}: {} {}", name, doing, counted(progress.tables.size(), "table")));
+        }
+        return streams;
+    }
+
+    std::map<std::pair<std::string, std::string>, bool> streaming_;
+};
+
+void say_farewell(const Arguments& arguments, const std::vector<SourceStatus>& sources, PipelineOutcome outcome) {
+    for (const SourceStatus& source : sources) {
+        const bool caught_up = outcome == PipelineOutcome::finished && source.progress.activity != Activity::paused;
+        report::info(caught_up ? fmt::format("{}: caught up, at {}", source.name, source.progress.position.display())
+                               : fmt::format("{}: stopped", source.name));
+    }
+    if (sources.empty()) return;
+    report::info(fmt::format("{} keeps its WAL until the next sync. If there will be none, run `tailrace drop {}{}`.",
+                             sources.size() == 1 ? "The source" : "Each source",
+                             sources.size() == 1 ? sources[0].name : "NAME",
+                             arguments.data == Arguments{}.data ? "" : " --data " + arguments.data));
+}
+
+}  // namespace
+
+Exit follow(const Arguments& arguments, const std::vector<std::string>& sources,
+            const std::function<PipelineOutcome(const std::stop_token&, const ShowStatus&)>& run) {
+    const Exit when_stopped = arguments.once ? Exit::failed : Exit::done;
+    const std::stop_token stop = stop_on_signal(when_stopped);
+    const bool on_terminal = report::on_terminal();
+    std::map<std::string, ProgressView> views;
+    Milestones milestones;
+    std::vector<SourceStatus> last;
+    last.reserve(sources.size());
+    for (const std::string& name : sources) last.push_back({.name = name});
+    PipelineOutcome outcome = PipelineOutcome::stopped;
+    try {
+        outcome = run(stop, [&](const std::vector<SourceStatus>& all) {
+            std::vector<std::string> panel;
+            for (const SourceStatus& status : all) {
+                milestones.note(status);
+                if (on_terminal) panel.append_range(views[status.name].lines(status, Clock::now()));
+            }
+            if (on_terminal) report::show_panel(std::move(panel));
+            last = all;
+        });
+    } catch (const Stopped&) {
+        outcome = PipelineOutcome::stopped;
+    }
+    report::show_panel({});
+    if (outcome == PipelineOutcome::failed) return Exit::failed;
+    say_farewell(arguments, last, outcome);
+    return outcome == PipelineOutcome::finished ? Exit::done : when_stopped;
+}
+
+}  // namespace tailrace::cli

@@ -1,0 +1,347 @@
+#include "control/configuration.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/text.h"
+#include "control/yaml.h"
+
+namespace tailrace {
+namespace {
+
+using Kind = YamlNode::Kind;
+using Part = Configuration::Part;
+using Keys = std::vector<std::string>;
+
+// Keys that are part of the plan. Passing over one could send out what it was meant to hold back.
+const Keys planned_at_top{"views", "pipelines", "database", "envs", "orgs", "config", "connector.class"};
+const Keys planned_for_sources{"exclude_columns", "mask", "archive"};
+const Keys planned_for_sinks{"tables", "format", "topic", "registry", "write"};
+
+struct Entry {
+    std::string key;
+    int line = 0;
+    const YamlNode* value = nullptr;
+};
+
+// With a bracket or a space missing, a password can end up as a key.
+std::string shown_key(const std::string& key) {
+    constexpr std::size_t longest = 64;
+    const bool is_plain = key.size() <= longest && unless_address(key) == key && !key.contains('/');
+    return is_plain ? "'" + key + "'" : "'...'";
+}
+
+template <typename Options>
+Keys keys_under(std::span<const Setting<Options>> known, std::string_view prefix) {
+    Keys keys;
+    for (const Setting<Options>& setting : known) {
+        if (!setting.key.starts_with(prefix)) continue;
+        const std::string_view rest = setting.key.substr(prefix.size());
+        std::string key{rest.substr(0, rest.find('.'))};
+        if (!std::ranges::contains(keys, key)) keys.push_back(std::move(key));
+    }
+    return keys;
+}
+
+class FileReader {
+public:
+    FileReader(const std::filesystem::path& path, ResolveAddress resolve, Configuration& into)
+        : path_(path), resolve_(resolve), into_(into) {}
+
+    void read() {
+        if (path_.extension() == ".properties") {
+            fail(1, "Kafka Connect files are not supported yet", "Write the source and its sinks in YAML.");
+            return;
+        }
+        for (const YamlNode::Ptr& document : read_yaml(path_)) {
+            for (const Entry& entry : entries(*document, "the file")) {
+                if (entry.key == "sources" || entry.key == "sinks") {
+                    for (const Entry& part : entries(*entry.value, entry.key)) read_part(part, entry.key == "sources");
+                } else if (!entry.key.starts_with("x-")) {
+                    refuse_key(entry, "at the top of a file", {"sources", "sinks"}, planned_at_top);
+                }
+            }
+        }
+    }
+
+private:
+    [[nodiscard]] std::string place(int line) const { return fmt::format("{}:{}", path_.string(), line); }
+
+    void fail(int line, const std::string& problem, const std::string& remedy) {
+        into_.errors.push_back(Error{ErrorKind::usage, problem, remedy}.within(place(line)));
+    }
+
+    template <typename Work>
+    void attempt(int line, Work work) {
+        try {
+            work();
+        } catch (const Error& error) {
+            fail(line, error.message(), error.remedy());
+        }
+    }
+
+    // A mapping's own entries, then those that it merges in with << and does not have.
+    std::vector<Entry> entries(const YamlNode& node, std::string_view what) {
+        if (node.kind != Kind::mapping && node.kind != Kind::null) {
+            fail(node.line, fmt::format("{} must hold keys and values", what),
+                 "Write each as `key: value`, with a space after the colon and no dash.");
+            return {};
+        }
+        std::vector<Entry> found;
+        std::map<std::string, int> lines;
+        std::vector<const YamlNode*> merged;
+        for (std::size_t i = 0; i + 1 < node.items.size(); i += 2) {
+            const YamlNode& key = *node.items[i];
+            const YamlNode& value = *node.items[i + 1];
+            if (key.kind != Kind::scalar) {
+                fail(key.line, "a key is not a word", "Check the brackets and quotes.");
+            } else if (const auto [first, is_new] = lines.try_emplace(key.text, key.line); !is_new) {
+                fail(key.line, fmt::format("{} is given twice, first on line {}", shown_key(key.text), first->second),
+                     "Keep one.");
+            } else if (key.text != "<<") {
+                found.push_back({key.text, key.line, &value});
+            } else if (value.kind == Kind::list) {
+                for (const YamlNode::Ptr& item : value.items) merged.push_back(item.get());
+            } else {
+                merged.push_back(&value);
+            }
+        }
+        for (const YamlNode* other : merged) {
+            for (Entry& entry : entries(*other, "what << merges")) {
+                if (lines.try_emplace(entry.key, entry.line).second) found.push_back(std::move(entry));
+            }
+        }
+        return found;
+    }
+
+    void refuse_key(const Entry& entry, std::string_view where, const Keys& known, const Keys& planned) {
+        if (std::ranges::contains(planned, entry.key)) {
+            fail(entry.line, fmt::format("{} {} is not supported yet", shown_key(entry.key), where),
+                 "Remove it. It would have no effect.");
+            return;
+        }
+        const std::optional<std::string> near = nearest(entry.key, known);
+        fail(entry.line, fmt::format("unknown key {} {}", shown_key(entry.key), where),
+             near ? fmt::format("Did you mean '{}'?", *near)
+                  : "Check its indentation. The keys here are: " + join(known) + ".");
+    }
+
+    // The texts of a value that may be a list, each with its line.
+    std::vector<Entry> texts(const Entry& entry, bool may_be_list) {
+        std::vector<const YamlNode*> nodes{entry.value};
+        if (may_be_list && entry.value->kind == Kind::list) {
+            nodes.clear();
+            for (const YamlNode::Ptr& item : entry.value->items) nodes.push_back(item.get());
+        }
+        const bool is_empty = nodes.empty() || entry.value->kind == Kind::null;
+        if (is_empty && entry.key != "exclude")
+            fail(entry.line, entry.key + " has no value", "Give it one, or remove it.");
+        if (is_empty) return {};
+        std::vector<Entry> found;
+        for (const YamlNode* node : nodes) {
+            if (node->kind == Kind::scalar) {
+                attempt(node->line,
+                        [&] { found.push_back({anchor_references(node->text, path_.parent_path()), node->line}); });
+            } else {
+                fail(entry.line, fmt::format("{} must be {}", entry.key, may_be_list ? "a list of names" : "one value"),
+                     "Put in single quotes a value that has brackets, or a colon and a space.");
+            }
+        }
+        return found;
+    }
+
+    // False if the key is not among `known`.
+    template <typename Options>
+    bool read_setting(std::span<const Setting<Options>> known, const Entry& entry, Settings& settings) {
+        if (const Keys inner = keys_under(known, entry.key + "."); !inner.empty()) {
+            if (entry.key == "publication" && entry.value->kind == Kind::scalar) {
+                return read_setting(known, {"publication.name", entry.line, entry.value}, settings);
+            }
+            for (const Entry& each : entries(*entry.value, fmt::format("{} ({})", entry.key, join(inner)))) {
+                if (!read_setting(known, {entry.key + "." + each.key, each.line, each.value}, settings)) {
+                    refuse_key(each, "in " + entry.key, inner, {});
+                }
+            }
+            return true;
+        }
+        const auto setting = std::ranges::find(known, entry.key, &Setting<Options>::key);
+        if (setting == known.end()) return false;
+        if (settings.contains(entry.key)) fail(entry.line, entry.key + " is given twice", "Keep one.");
+        Keys items;
+        for (const Entry& item : texts(entry, setting->is_list())) {
+            items.push_back(item.key);
+            Options scratch;
+            if (!has_references(item.key)) attempt(item.line, [&] { setting->apply(scratch, {item.key, entry.key}); });
+        }
+        if (!items.empty()) settings[entry.key] = join(items, ",");
+        return true;
+    }
+
+    void read_address(const Entry& entry, Part& part) {
+        for (const Entry& address : texts(entry, false)) {
+            part.definition.secret_address = address.key;
+            if (!has_references(address.key)) attempt(address.line, [&] { resolve_(address.key); });
+        }
+    }
+
+    void read_source_key(const Entry& entry, Part& part) {
+        if (entry.key == "capture") {
+            if (entry.value->text == "log") return;
+            fail(entry.line,
+                 entry.value->text == "triggers" ? "capture: triggers is not supported yet"
+                                                 : "capture has an unknown value",
+                 "Give log, or remove it.");
+        } else if (!read_setting(source_settings(), entry, part.definition.settings)) {
+            Keys known{"url"};
+            known.append_range(keys_under(source_settings(), ""));
+            refuse_key(entry, "of a source", known, planned_for_sources);
+        }
+    }
+
+    void read_sink_key(const Entry& entry, Part& part) {
+        if (entry.key == "from") {
+            for (const Entry& source : texts(entry, true)) part.from.push_back(source.key);
+        } else if (!read_setting(sink_settings(), entry, part.definition.settings)) {
+            Keys known{"url", "from"};
+            known.append_range(keys_under(sink_settings(), ""));
+            refuse_key(entry, "of a sink", known, planned_for_sinks);
+        }
+    }
+
+    void read_part(const Entry& named, bool is_source) {
+        const std::string what = fmt::format("{} {}", is_source ? "source" : "sink", shown_key(named.key));
+        if (!is_valid_name(named.key)) {
+            fail(named.line, what + " cannot have that name",
+                 fmt::format("Use up to {} lower-case letters, digits and underscores.", longest_name));
+        }
+        Part part{named.key, place(named.line), {.origin = Definition::Origin::file}};
+        bool has_address = false;
+        for (const Entry& entry : entries(*named.value, what)) {
+            if (entry.key == "url") {
+                has_address = true;
+                read_address(entry, part);
+            } else if (is_source) {
+                read_source_key(entry, part);
+            } else {
+                read_sink_key(entry, part);
+            }
+        }
+        if (!has_address && (named.value->kind == Kind::mapping || named.value->kind == Kind::null)) {
+            fail(named.line, what + " has no url", "Add one, such as `url: postgres://user@host:5432/database`.");
+        }
+        if (is_valid_name(named.key)) (is_source ? into_.sources : into_.sinks).push_back(std::move(part));
+    }
+
+    const std::filesystem::path& path_;
+    const ResolveAddress resolve_;
+    Configuration& into_;
+};
+
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
+    std::error_code ignored;
+    if (!std::filesystem::exists(path, ignored)) {
+        throw Error{ErrorKind::usage, fmt::format("there is no file or folder {}", unless_address(path.native())),
+                    "Give a YAML file, or a folder of them. An address is written postgres://user@host:5432/database."};
+    }
+    if (!std::filesystem::is_directory(path, ignored)) return {path};
+    constexpr std::array endings{".yaml", ".yml", ".json", ".properties"};
+    std::vector<std::filesystem::path> files;
+    for (const std::string& name : real_file_system().list(path)) {
+        const std::string ending = lower_case(std::filesystem::path{name}.extension().native());
+        if (!name.starts_with('.') && std::ranges::contains(endings, ending)) files.push_back(path / name);
+    }
+    std::ranges::sort(files);
+    return files;
+}
+
+void link_parts(Configuration& all) {
+    const auto fail = [&](const Part& part, const std::string& problem, const std::string& remedy) {
+        all.errors.push_back(Error{ErrorKind::usage, problem, remedy}.within(part.place));
+    };
+    std::map<std::string, std::string> places;
+    for (const std::vector<Part>* parts : {&all.sources, &all.sinks}) {
+        for (const Part& part : *parts) {
+            const auto [first, is_new] = places.try_emplace(part.name, part.place);
+            if (!is_new)
+                fail(part, fmt::format("the name {} is also used at {}", part.name, first->second),
+                     "Give each source and sink its own.");
+        }
+    }
+    Keys sources;
+    for (const Part& source : all.sources) sources.push_back(source.name);
+    for (Part& sink : all.sinks) {
+        if (sink.from.empty() && sources.size() == 1) sink.from = sources;
+        if (sink.from.empty() && !sources.empty()) {
+            fail(sink, fmt::format("sink {} has no from", sink.name), "Name one or more of: " + join(sources) + ".");
+        }
+        std::set<std::string> seen;
+        for (const std::string& source : sink.from) {
+            if (!seen.insert(source).second)
+                fail(sink, fmt::format("sink {} is from {} twice", sink.name, shown_key(source)), "Keep one.");
+            if (std::ranges::contains(sources, source)) continue;
+            const std::optional<std::string> near = nearest(source, sources);
+            fail(sink, fmt::format("sink {} is from {}, which is not a source", sink.name, shown_key(source)),
+                 near ? fmt::format("Did you mean '{}'?", *near)
+                      : "Name a source of these files. Write several as [a, b].");
+        }
+    }
+}
+
+}  // namespace
+
+Configuration read_configuration(const std::filesystem::path& path, ResolveAddress resolve) {
+    Configuration all;
+    bool read_all = true;
+    for (const std::filesystem::path& file : files_of(path)) {
+        try {
+            FileReader{file, resolve, all}.read();
+        } catch (const Error& error) {
+            all.errors.push_back(error);
+            read_all = false;
+        }
+    }
+    if (read_all) link_parts(all);
+    if (all.sources.empty() && all.errors.empty()) {
+        all.errors.emplace_back(ErrorKind::usage, fmt::format("{} has no source", path.string()),
+                                "List them under `sources:`, in a file whose name ends in .yaml or .yml.");
+    }
+    return all;
+}
+
+std::vector<SyncRequest> to_requests(Configuration& configuration, const DataDirectory& directory,
+                                     ResolveAddress resolve) {
+    std::vector<SyncRequest> requests;
+    const auto attempt = [&](const Part& part, const auto& work) {
+        try {
+            work();
+        } catch (const Error& error) {
+            configuration.errors.push_back(error.within(part.place + ": " + part.name));
+        }
+    };
+    for (const Part& source : configuration.sources) {
+        attempt(source,
+                [&] { requests.push_back(request_source(directory, source.name, source.definition, resolve)); });
+    }
+    for (const Part& sink : configuration.sinks) {
+        attempt(sink, [&] {
+            const TargetRequest target = request_target(sink.name, sink.definition, resolve);
+            for (SyncRequest& request : requests) {
+                if (!std::ranges::contains(sink.from, request.name())) continue;
+                for (const TargetRequest& other : request.targets) {
+                    if (other.endpoint.label != target.endpoint.label) continue;
+                    throw Error{ErrorKind::usage,
+                                fmt::format("sink {} brings source {} to {} already", other.name, request.name(),
+                                            other.endpoint.label),
+                                "Keep one of the two."};
+                }
+                request.targets.push_back(target);
+            }
+        });
+    }
+    return requests;
+}
+
+}  // namespace tailrace

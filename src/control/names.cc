@@ -1,0 +1,82 @@
+#include "control/names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "log/local_log.h"
+#include "pipeline/table_filter.h"
+
+namespace tailrace {
+namespace {
+
+template <typename Record>
+std::vector<Record> those_named(const DataDirectory& directory, std::string_view kind, const std::string& name,
+                                std::vector<Record> all) {
+    if (name.empty()) return all;
+    std::vector<std::string> names;
+    names.reserve(all.size());
+    for (const Record& record : all) names.push_back(record.name);
+    std::erase_if(all, [&](const Record& record) { return record.name != name; });
+    if (all.empty()) throw unknown_name(directory, kind, name, names);
+    return all;
+}
+
+}  // namespace
+
+Error unknown_name(const DataDirectory& directory, std::string_view kind, const std::string& name,
+                   std::vector<std::string> names) {
+    names.erase(std::ranges::unique(names).begin(), names.end());
+    // What is not a name may be an address, with its password.
+    return {ErrorKind::usage,
+            fmt::format("{} has no {} {}", directory.root().string(), kind,
+                        is_valid_name(name) ? "named " + name : "of that name"),
+            names.empty() ? "Check --data." : "Give one of: " + join(names) + "."};
+}
+
+std::vector<SourceRecord> sources_named(const DataDirectory& directory, const std::string& name) {
+    return those_named(directory, "source", name, Catalog{directory.catalog(), Catalog::Access::read}.sources());
+}
+
+std::vector<SinkRecord> sinks_named(const DataDirectory& directory, const std::string& name) {
+    return those_named(directory, "sink", name, Catalog{directory.catalog(), Catalog::Access::read}.sinks());
+}
+
+CaptureState captured_state(const DataDirectory& directory, const std::string& source) {
+    const std::unique_ptr<Log> log = find_local_log(directory.log(source));
+    return log ? CaptureState::read(*log) : CaptureState{};
+}
+
+std::map<std::string, std::vector<TableId>> tables_named(const DataDirectory& directory,
+                                                         const std::vector<std::string>& sources,
+                                                         const std::vector<std::string>& patterns) {
+    std::vector<TablePattern> wanted;
+    for (const std::string& text : patterns) wanted.append_range(TablePattern::parse_list(text));
+    std::map<std::string, std::vector<TableId>> found;
+    std::set<std::string> matched;
+    std::vector<std::string> names;
+    for (const std::string& source : sources) {
+        for (const auto& [id, table] : captured_state(directory, source).tables) {
+            const TableName& name = table.schema->name;
+            names.push_back(name.schema == "public" ? name.table : name.display());
+            bool is_wanted = false;
+            for (const TablePattern& pattern : wanted) {
+                if (!pattern.matches(name, "public")) continue;
+                matched.insert(pattern.text());
+                is_wanted = true;
+            }
+            if (is_wanted) found[source].push_back(id);
+        }
+    }
+    for (const TablePattern& pattern : wanted) {
+        if (matched.contains(pattern.text())) continue;
+        const std::optional<std::string> near = nearest(pattern.text(), names);
+        throw Error{ErrorKind::usage, fmt::format("no captured table matches {}", unless_address(pattern.text())),
+                    (near ? fmt::format("Did you mean {}? ", *near) : "") +
+                        "`tailrace status` lists the tables. One outside the schema public needs its schema."};
+    }
+    return found;
+}
+
+}  // namespace tailrace

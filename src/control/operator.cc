@@ -1,0 +1,98 @@
+#include "control/operator.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "control/control_socket.h"
+#include "control/names.h"
+#include "control/records.h"
+#include "control/sync.h"
+
+namespace tailrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A process holds the lock while it checks its servers, before it listens.
+constexpr auto patience_with_lock = 60s;
+
+SavedSource to_saved(const DataDirectory& directory, const SourceRecord& record, ResolveAddress resolve) {
+    const SyncRequest request = request_source(directory, record.name, record.definition, resolve);
+    return {record.name, request.endpoint, request.settings.source, record.feed};
+}
+
+SyncRequest saved_request(const DataDirectory& directory, const Order& order, ResolveAddress resolve) {
+    const Catalog catalog{directory.catalog(), Catalog::Access::read};
+    const std::optional<SourceRecord> source = catalog.source(order.source);
+    if (!source) throw unknown_part(order.source, {});
+    // With default options in place of the lost ones, it could publish tables that the user has left out.
+    const auto expect_known = [](const std::string& name, const Definition& definition) {
+        if (definition.origin != Definition::Origin::unknown) return;
+        throw Error{ErrorKind::needs_person,
+                    fmt::format("{} was last run by an older tailrace, which did not save its options", name),
+                    "Run its `tailrace sync` once with this version, then give this command again."};
+    };
+    expect_known(source->name, source->definition);
+    SyncRequest request = request_source(directory, source->name, source->definition, resolve);
+    for (const SinkRecord& sink : catalog.sinks_of(order.source)) {
+        if (sink.absent && sink.name != order.sink) continue;
+        expect_known(sink.name, sink.definition);
+        request.targets.push_back(request_target(sink.name, sink.definition, resolve));
+    }
+    return request;
+}
+
+}  // namespace
+
+Operator::Operator(DataDirectory directory, ResolveAddress resolve, std::stop_token stop)
+    : directory_(std::move(directory)), resolve_(resolve), stop_(std::move(stop)) {}
+
+std::vector<SavedSource> Operator::sources(const std::string& name) const {
+    std::vector<SavedSource> found;
+    for (const SourceRecord& record : sources_named(directory_, name))
+        found.push_back(to_saved(directory_, record, resolve_));
+    return found;
+}
+
+std::vector<SavedSink> Operator::sinks(const std::string& name) const {
+    std::vector<SavedSink> found;
+    for (const SinkRecord& record : sinks_named(directory_, name)) {
+        const TargetRequest target = request_target(record.name, record.definition, resolve_);
+        found.push_back({record.name, target.endpoint, target.options, sources(record.source).at(0)});
+    }
+    return found;
+}
+
+CaptureState Operator::state(const std::string& source) const { return captured_state(directory_, source); }
+
+void Operator::catch_up(const std::string& source, const std::string& sink) {
+    give({Order::Kind::catch_up, source, sink});
+}
+
+void Operator::copy(const std::string& source, const CopyRequest& request, bool wait) {
+    give({Order::Kind::copy, source, request.sink, request.tables, request.condition, request.keys, request.rejoin,
+          wait});
+}
+
+void Operator::give(const Order& order) {
+    if (!directory_.exists()) throw unknown_part(order.source, {});
+    const auto deadline = Clock::now() + patience_with_lock;
+    std::optional<FileLock> lock;
+    while (!(lock = directory_.try_lock())) {
+        if (send_order(directory_, order, stop_)) return;
+        if (Clock::now() > deadline) throw directory_.in_use_problem().error();
+        sleep_for(interrupt_period, stop_);
+    }
+    if (!needs_running_source(order)) {
+        serve_at_rest(directory_, order, resolve_);
+        return;
+    }
+    // No one else would carry it out.
+    Order awaited = order;
+    awaited.wait = true;
+    run_errand(saved_request(directory_, order, resolve_), awaited, stop_);
+}
+
+}  // namespace tailrace

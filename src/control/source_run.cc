@@ -1,0 +1,341 @@
+#include "control/source_run.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "control/removal.h"
+
+namespace tailrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto once_gives_up_after = 30s;
+// The status file is rewritten at each tick, but for this many tables only once a second.
+constexpr std::size_t many_tables = 100;
+
+// Row counts carry over from the last run, and the rest starts afresh.
+Progress resumed(const Progress& saved) {
+    return {.activity = Activity::stopped,
+            .tables = saved.tables,
+            .position = saved.position,
+            .offset = saved.offset,
+            .parked_changes = saved.parked_changes};
+}
+
+Problems source_warnings(const Preflight& preflight) {
+    Problems warnings;
+    for (const Finding& finding : preflight.findings) {
+        if (finding.place == Finding::Place::source && finding.problem.is_warning())
+            warnings.push_back(finding.problem);
+    }
+    return warnings;
+}
+
+}  // namespace
+
+SourceRun::SourceRun(SyncRequest request, const Preflight& preflight, RunPurpose purpose, Bell& bell)
+    : request_(std::move(request)),
+      log_(open_local_log(request_.directory.log(name()), request_.settings.log)),
+      catalog_(request_.directory.catalog(), Catalog::Access::write),
+      source_(request_.make_source()),
+      keeper_(*log_, request_.settings, catalog_, sinks_,
+              [this](std::size_t index, const Error& why) { fail_sink(index, why); }) {
+    record_ = {name(),
+               request_.definition,
+               request_.endpoint.label,
+               {log_->id(), preflight.source_identity, preflight.lineage},
+               preflight.source && preflight.source->paused};
+    catalog_.put(record_);
+    if (preflight.inheritance) start_log(*log_, *preflight.inheritance);
+    const SourceStatus saved = load_status(request_.directory, name());
+    progress_.with([&](Progress& shown) {
+        shown = resumed(saved.progress);
+        shown.warnings = source_warnings(preflight);
+    });
+    pipeline_ = {source_.get(), log_.get(), request_.settings.capture, &progress_, {}, record_.paused, !request_.once};
+    pipeline_.options.once = request_.once;
+    pipeline_.options.desk = &desk_;
+    if (request_.once) pipeline_.options.retry.give_up_after = once_gives_up_after;
+
+    const auto present = [&](SinkRecord record, bool is_present) {
+        if (purpose != RunPurpose::errand) record.absent = !is_present;
+        return record;
+    };
+    for (std::size_t i = 0; i < preflight.sinks.size(); ++i) {
+        add_sink(present(preflight.sinks[i], true), request_.targets[i].make_sink(), saved);
+    }
+    for (const SinkRecord& absent : preflight.absent_sinks) add_sink(present(absent, false), nullptr, saved);
+    loops_.emplace(pipeline_, bell);
+    for (std::size_t i = 0; i < preflight.sinks.size(); ++i) {
+        const std::optional<Error> refusal = preflight.refusal(preflight.sinks[i].label);
+        if (refusal) fail_sink(i, *refusal);
+        sinks_[i].is_checked = !refusal && !preflight.sinks[i].paused;
+    }
+    loops_->start();
+    save_status(request_.directory, status());
+    running_ = FileLock::try_lock(request_.directory.running(name()));
+}
+
+void SourceRun::add_sink(const SinkRecord& record, std::unique_ptr<Sink> sink, const SourceStatus& saved) {
+    const auto found = std::ranges::find(saved.sinks, record.name, &SinkStatus::name);
+    const Progress before = found != saved.sinks.end() && found->label == record.label ? found->progress : Progress{};
+    SinkRun& run =
+        sinks_.emplace_back(record, LagMeter{log_->end(), before.lag_seconds, Clock::now()}, std::move(sink));
+    run.progress.with([&](Progress& shown) {
+        shown = resumed(before);
+        shown.durable_offset = record.durable_offset;
+    });
+    pipeline_.sinks.push_back({run.sink.get(),
+                               {record.name, record_.feed, pipeline_.options.retry, &desk_, &run.wishes},
+                               &run.progress,
+                               run.sink && record.paused});
+    save(sinks_.size() - 1, record);
+}
+
+std::size_t SourceRun::index_of(const std::string& sink) const {
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+        if (sinks_[i].record.name == sink && !sinks_[i].is_dropped && !dropped_) return i;
+    }
+    throw unknown_part(name(), sink);
+}
+
+void SourceRun::save(std::size_t index, const SinkRecord& record) {
+    catalog_.put(record);
+    sinks_[index].record = record;
+    sinks_[index].wishes.with([&](DeliveryWishes& wishes) { wishes.paused_tables = record.paused_tables; });
+}
+
+void SourceRun::fail_sink(std::size_t index, const Error& error) {
+    loops_->halt_sink(index);
+    sinks_[index].progress.with([&](Progress& shown) {
+        shown.activity = Activity::failed;
+        shown.error = error;
+    });
+}
+
+// Tells the source what every sink has. Returns a warning if one that is not running keeps that from being known.
+std::optional<Problem> SourceRun::acknowledge() {
+    if (!pipeline_.options.confirm_for_sinks) return std::nullopt;
+    std::optional<Position> least;
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+        if (!sinks_[i].counts()) continue;
+        Position has = sinks_[i].progress.with([](const Progress& shown) { return shown.durable_position; });
+        if (has.encoded.empty()) {
+            if (sinks_[i].sink && !pipeline_.sinks[i].held) return std::nullopt;
+            return Problem{
+                fmt::format("the source keeps all its WAL for sink {}, which is not running", sinks_[i].record.name),
+                "Resume that sink, or drop it."};
+        }
+        if (!least || source_->is_before(has, *least)) least = std::move(has);
+    }
+    if (!least) least = progress_.with([](const Progress& shown) { return shown.position; });
+    if (!least->encoded.empty()) desk_.acknowledge(*std::move(least));
+    return std::nullopt;
+}
+
+SourceStatus SourceRun::status() {
+    SourceStatus now{name(),      record_.label,       true, shown_as(record_, progress_.copy()),
+                     log_->end(), keeper_.disk_bytes()};
+    if (keeper_.warning()) now.progress.warnings.push_back(*keeper_.warning());
+    for (SinkRun& run : sinks_) {
+        if (run.is_dropped) continue;
+        Progress progress = shown_as(run.record, run.progress.copy());
+        progress.lag_seconds = now.progress.lag_seconds + run.lag.seconds(progress.offset, now.log_end, Clock::now());
+        now.sinks.push_back({run.record.name, run.record.label, std::move(progress)});
+    }
+    return now;
+}
+
+// Nothing here bears on what is captured or delivered, so trouble with it is reported and does not stop them.
+SourceStatus SourceRun::tick(bool thorough) {
+    const std::scoped_lock lock{mutex_};
+    if (dropped_) return {.name = name()};
+    const auto despite_trouble = [&](const auto& work) {
+        try {
+            work();
+        } catch (const Error& error) {
+            const bool said = progress().activity == Activity::failed || thorough_trouble_ == error.message();
+            if (!said) report::warning(last_trouble_ = error.message(), error.remedy());
+        }
+    };
+    const bool due = housekeeping_.due() || last;
+    if (due) despite_trouble([&] { keeper_.tend(thorough); });
+    SourceStatus now = status();
+    despite_trouble([&] {
+        if (auto warning = acknowledge()) now.progress.warnings.push_back(*std::move(warning));
+        if (due || now.progress.tables.size() < many_tables) save_status(request_.directory, now);
+    });
+    return now;
+}
+
+std::optional<PipelineOutcome> SourceRun::outcome() {
+    const std::scoped_lock lock{mutex_};
+    if (dropped_) return PipelineOutcome::stopped;
+    const std::optional<PipelineOutcome> outcome = loops_->outcome();
+    // Capture has ended before the sinks could get to its end. It takes a second round for the source to hear of that.
+    if (outcome == PipelineOutcome::finished && pipeline_.options.confirm_for_sinks && !halted_ &&
+        !std::exchange(acknowledged_once_, true)) {
+        acknowledge();
+        loops_->start();
+        return std::nullopt;
+    }
+    return outcome;
+}
+
+void SourceRun::halt() {
+    const std::scoped_lock lock{mutex_};
+    halted_ = true;
+    loops_->halt();
+}
+
+bool SourceRun::is_paused() const {
+    const std::scoped_lock lock{mutex_};
+    return record_.paused;
+}
+
+bool SourceRun::is_dropped() const {
+    const std::scoped_lock lock{mutex_};
+    return dropped_;
+}
+
+std::vector<std::string> SourceRun::sink_names() const {
+    const std::scoped_lock lock{mutex_};
+    std::vector<std::string> names;
+    for (const SinkRun& run : sinks_) {
+        if (!run.is_dropped) names.push_back(run.record.name);
+    }
+    return names;
+}
+
+SourceRun::SinkView SourceRun::view(const std::string& sink) const {
+    const std::scoped_lock lock{mutex_};
+    const SinkRun& run = sinks_[index_of(sink)];
+    return {run.record, run.progress.copy(), run.sink != nullptr, run.wishes.copy().retries_done};
+}
+
+void SourceRun::set_paused(const Order& order) {
+    const std::scoped_lock lock{mutex_};
+    if (dropped_) throw unknown_part(name(), order.sink);
+    if (order.sink.empty()) {
+        catalog_.put(with_pause(record_, order));
+        record_ = with_pause(record_, order);
+        if (!record_.paused) return;
+        pipeline_.held = true;
+        loops_->halt_capture();
+        if (request_.once && !halted_) loops_->start();
+        return;
+    }
+    const std::size_t index = index_of(order.sink);
+    save(index, with_pause(sinks_[index].record, order));
+    if (!sinks_[index].record.paused) return;
+    pipeline_.sinks[index].held = sinks_[index].sink != nullptr;
+    loops_->halt_sink(index);
+}
+
+void SourceRun::revive_source() {
+    const std::scoped_lock lock{mutex_};
+    if (halted_) throw Stopped{};
+    const bool has_failed = progress().activity == Activity::failed;
+    if (record_.paused || (!pipeline_.held && !has_failed)) return;
+    loops_->halt_capture();
+    source_ = request_source(request_.directory, name(), request_.definition, request_.resolve).make_source();
+    pipeline_.source = source_.get();
+    pipeline_.held = false;
+    loops_->start();
+}
+
+void SourceRun::revive_sink(const std::string& sink, const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    const std::size_t index = index_of(sink);
+    SinkRun& run = sinks_[index];
+    const auto is_due = [&] {
+        const Activity activity = run.progress.copy().activity;
+        const bool has_ended = activity == Activity::failed || activity == Activity::detached;
+        return run.sink && !run.record.paused && (pipeline_.sinks[index].held || has_ended);
+    };
+    if (!is_due()) return;
+    std::optional<Error> refusal;
+    SyncRequest alone = request_;
+    try {
+        alone.targets = {request_target(sink, run.record.definition, request_.resolve)};
+        if (!run.is_checked) {
+            lock.unlock();
+            const Preflight preflight = run_preflight(alone, Depth::during_sync, stop);
+            refusal = preflight.refusal(alone.targets[0].endpoint.label);
+        }
+    } catch (const Error& error) {
+        refusal = error;
+    }
+    if (!lock.owns_lock()) lock.lock();
+    if (halted_) throw Stopped{};
+    if (!is_due()) return;
+    pipeline_.sinks[index].held = false;
+    if (refusal) {
+        fail_sink(index, *refusal);
+        throw Error{*refusal};
+    }
+    loops_->halt_sink(index);
+    run.is_checked = true;
+    run.sink = alone.targets[0].make_sink();
+    pipeline_.sinks[index].sink = run.sink.get();
+    loops_->start_sink(index);
+}
+
+void SourceRun::prepare_rejoin(const std::string& sink) {
+    const std::scoped_lock lock{mutex_};
+    const std::size_t index = index_of(sink);
+    SinkRecord record = sinks_[index].record;
+    // One that is not detached may be stopped before the log has its join, and then needs its old place.
+    if (record.detached || sinks_[index].progress.with(is_detached)) record.durable_offset = log_->end();
+    record.paused = record.detached = false;
+    record.paused_tables.clear();
+    save(index, record);
+    pipeline_.sinks[index].held = true;
+    loops_->halt_sink(index);
+    sinks_[index].lag = {log_->end(), 0, Clock::now()};
+    sinks_[index].progress.with([&](Progress& shown) { shown = {.durable_offset = record.durable_offset}; });
+}
+
+std::uint64_t SourceRun::ask_for_retry(const std::string& sink) {
+    const std::scoped_lock lock{mutex_};
+    return sinks_[index_of(sink)].wishes.with([](DeliveryWishes& wishes) { return ++wishes.retries_wanted; });
+}
+
+void SourceRun::drop(const std::string& sink) {
+    std::unique_lock lock{mutex_};
+    if (sink.empty()) {
+        drop_source();
+        return;
+    }
+    const std::size_t index = index_of(sink);
+    SinkRun& run = sinks_[index];
+    catalog_.remove(run.record);
+    loops_->halt_sink(index);
+    run.is_dropped = true;
+    run.sink.reset();
+    run.progress.with([](Progress& shown) { shown = {.activity = Activity::stopped}; });
+    pipeline_.sinks[index].sink = nullptr;
+    pipeline_.sinks[index].held = false;
+    save_status(request_.directory, status());
+    const Feed feed = record_.feed;
+    lock.unlock();
+    remove_checkpoint(run.record, feed, request_.resolve);
+}
+
+// If the slot cannot be removed, nothing is, and the loops go on.
+void SourceRun::drop_source() {
+    if (dropped_) throw unknown_part(name(), {});
+    loops_->halt_capture();
+    for (std::size_t i = 0; i < sinks_.size(); ++i) loops_->halt_sink(i);
+    try {
+        remove_source(request_.directory, name(), request_.resolve);
+    } catch (const Error&) {
+        if (!halted_) loops_->start();
+        throw;
+    }
+    dropped_ = halted_ = true;
+}
+
+}  // namespace tailrace
