@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <memory>
@@ -51,6 +52,46 @@ void refuse_split_password(std::string_view text) {
     if (rest.substr(0, rest.find('?')).contains('@')) malformed("it has an @ after the host");
 }
 
+std::vector<std::string> split_list(std::string_view list) {
+    std::vector<std::string> items(1);
+    for (const char letter : list) {
+        if (letter == ',') {
+            items.emplace_back();
+        } else {
+            items.back() += letter;
+        }
+    }
+    return items;
+}
+
+// One port serves all the hosts. libpq refuses lists that differ in length otherwise.
+std::vector<Host> hosts_of(Options& options) {
+    std::vector<std::string> names = split_list(options["host"]);
+    std::vector<std::string> numbers = split_list(options["hostaddr"]);
+    std::vector<std::string> ports = split_list(options["port"]);
+    std::vector<Host> hosts(std::max(names.size(), numbers.size()));
+    names.resize(hosts.size());
+    numbers.resize(hosts.size());
+    ports.resize(hosts.size(), std::string{ports.front()});
+    for (std::size_t i = 0; i < hosts.size(); ++i) hosts[i] = {names[i], numbers[i], ports[i]};
+    return hosts;
+}
+
+bool is_same(const Host& listed, const Host& reached) {
+    const auto port = [](const Host& host) { return host.port.empty() ? "5432" : host.port; };
+    const bool same_place = listed.numeric.empty() ? listed.name == reached.name : listed.numeric == reached.numeric;
+    return same_place && port(listed) == port(reached);
+}
+
+std::string setting(std::string_view keyword, std::string_view value) {
+    std::string text = fmt::format("{}='", keyword);
+    for (const char letter : value) {
+        if (letter == '\'' || letter == '\\') text += '\\';
+        text += letter;
+    }
+    return text + "' ";
+}
+
 }  // namespace
 
 bool Address::recognises(std::string_view text) {
@@ -68,10 +109,47 @@ Address::Address(std::string text) : text_(std::move(text)) {
     for (const char* shown : {"host", "hostaddr", "user", "dbname", "service"}) {
         if (lower_case(options[shown]).contains("password=")) malformed("its password is not set off from the rest");
     }
+    const bool names_role = options.contains("target_session_attrs");
     options = with_defaults(text_);
     database_ = options.contains("dbname") ? options["dbname"] : options["user"];
     const std::string host = options.contains("host") ? options["host"] : options["hostaddr"];
     label_ = fmt::format("postgres://{}:{}/{}", host, options["port"], database_);
+    hosts_ = hosts_of(options);
+    several_hosts_ = hosts_.size() > 1;
+    implies_primary_ = several_hosts_ && !names_role && options["target_session_attrs"] == "any";
+}
+
+// Of two settings with one keyword, libpq takes the later.
+Address Address::at(std::vector<Host> hosts) const {
+    Address changed = *this;
+    changed.text_.clear();
+    for (const auto& [keyword, value] : to_options(PQconninfoParse(text_.c_str(), nullptr)))
+        changed.text_ += setting(keyword, value);
+    const auto list = [&](std::string Host::* part) {
+        std::vector<std::string> parts;
+        parts.reserve(hosts.size());
+        for (const Host& host : hosts) parts.push_back(host.*part);
+        return join(parts, ",");
+    };
+    changed.text_ += setting("host", list(&Host::name)) + setting("hostaddr", list(&Host::numeric)) +
+                     setting("port", list(&Host::port));
+    changed.hosts_ = std::move(hosts);
+    return changed;
+}
+
+Address Address::pinned_to(const Host& host, std::string started) const {
+    Address pinned = at({host});
+    pinned.text_ += setting("target_session_attrs", "any");
+    pinned.implies_primary_ = false;
+    pinned.server_started_ = std::move(started);
+    return pinned;
+}
+
+std::optional<Address> Address::without(const Host& host) const {
+    std::vector<Host> others = hosts_;
+    if (std::erase_if(others, [&](const Host& listed) { return is_same(listed, host); }) == 0 || others.empty())
+        return std::nullopt;
+    return at(std::move(others));
 }
 
 }  // namespace tailrace::postgres

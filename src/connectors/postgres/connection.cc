@@ -43,15 +43,38 @@ Clock::duration connect_timeout(PGconn* connection) {
 
 Connection::Connection(const Address& address, std::stop_token stop, Mode mode) : stop_(std::move(stop)) {
     connect(address, mode);
+    longest_silence = connect_timeout(raw());
     pin_settings();
+    longest_silence.reset();
+    // A proxy, or a name that has moved, may lead elsewhere from one connection to the next.
+    if (!address.server_started().empty() && address.server_started() != server_started_)
+        throw Error{ErrorKind::passing,
+                    fmt::format("{} has restarted, or now leads to another server", address.label())};
 }
 
+// libpq goes on to the next host when one refuses, but leaves it to us when one does not answer.
 void Connection::connect(const Address& address, Mode mode) {
-    // The address overrides what stands before it, and is overridden by what follows.
+    for (std::optional left = address; !connect_in_time(*left, mode);) {
+        left = left->without(host());
+        if (!left) throw connect_error(address.label(), "no answer in time");
+    }
+    socket_ = std::make_unique<NotInherited>(PQsocket(raw()), NotInherited::Closer::library);
+    if (PQsetnonblocking(raw(), 1) != 0) throw_lost();
+    if (version() < 13) {
+        throw Error{ErrorKind::needs_person, fmt::format("{} is Postgres {}", address.label(), version()),
+                    "Upgrade it: tailrace works with Postgres 13 and later."};
+    }
+}
+
+bool Connection::connect_in_time(const Address& address, Mode mode) {
+    // The address overrides what stands before it, and is overridden by what follows. An empty value sets nothing.
+    // Only a source's address is pinned: a target may rightly leave what we send unread for any length of time.
     const std::array keys{"fallback_application_name",
                           "keepalives_idle",
                           "keepalives_interval",
                           "keepalives_count",
+                          "tcp_user_timeout",
+                          "target_session_attrs",
                           "dbname",
                           "client_encoding",
                           "replication",
@@ -60,6 +83,8 @@ void Connection::connect(const Address& address, Mode mode) {
                             "30",
                             "10",
                             "3",
+                            address.server_started().empty() ? "" : "60000",
+                            address.implies_primary() ? "primary" : "",
                             address.secret_text().c_str(),
                             "UTF8",
                             mode == Mode::replication ? "database" : "false",
@@ -78,24 +103,21 @@ void Connection::connect(const Address& address, Mode mode) {
     while (status != PGRES_POLLING_OK) {
         if (status == PGRES_POLLING_FAILED) throw connect_error(address.label(), PQerrorMessage(raw()));
         if (stop_.stop_requested()) throw Stopped{};
-        if (Clock::now() > deadline) throw connect_error(address.label(), "no answer in time");
+        if (Clock::now() > deadline) return false;
         if (wait_for_socket(PQsocket(raw()), status == PGRES_POLLING_READING ? POLLIN : POLLOUT, stop_check_period)) {
             status = PQconnectPoll(raw());
         }
     }
-    socket_ = std::make_unique<NotInherited>(PQsocket(raw()), NotInherited::Closer::library);
-    if (PQsetnonblocking(raw(), 1) != 0) throw_lost();
-    if (version() < 13) {
-        throw Error{ErrorKind::needs_person, fmt::format("{} is Postgres {}", address.label(), version()),
-                    "Upgrade it: tailrace works with Postgres 13 and later."};
-    }
+    return true;
 }
+
+Host Connection::host() const { return {PQhost(raw()), PQhostaddr(raw()), PQport(raw())}; }
 
 void Connection::pin_settings() {
     std::string sql = pinned_settings;
     if (version() >= 14) sql += "SET idle_session_timeout = 0;";
     if (version() >= 17) sql += "SET transaction_timeout = 0;";
-    execute(sql);
+    server_started_ = execute(sql + "SELECT pg_postmaster_start_time()").first().text();
 }
 
 Result Connection::execute(const std::string& sql) {
@@ -237,7 +259,13 @@ void Connection::await(short events) {
         cancel();
         throw Stopped{};
     }
-    if (!wait_for_socket(PQsocket(raw()), events, stop_check_period) && while_waiting) while_waiting();
+    if (wait_for_socket(PQsocket(raw()), events, stop_check_period)) {
+        silence_ = {};
+    } else {
+        silence_ += stop_check_period;
+        if (longest_silence && silence_ > *longest_silence) throw lost_connection("the server has stopped answering");
+        if (while_waiting) while_waiting();
+    }
     if (PQconsumeInput(raw()) == 0) throw_lost();
 }
 

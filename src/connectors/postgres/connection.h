@@ -40,6 +40,9 @@ public:
     [[nodiscard]] int version() const { return PQserverVersion(raw()) / 10000; }
     [[nodiscard]] int pid() const { return PQbackendPID(raw()); }
     [[nodiscard]] PGconn* raw() const { return connection_.get(); }
+    [[nodiscard]] Host host() const;
+    // `address`, which made this connection, narrowed to the very server that it reached.
+    [[nodiscard]] Address pinned(const Address& address) const { return address.pinned_to(host(), server_started_); }
 
     // One or more statements without parameters. Returns the last result, or that which starts a COPY.
     Result execute(const std::string& sql);
@@ -66,6 +69,8 @@ public:
     // Called about ten times a second while a command waits for the server.
     std::function<void()> while_waiting;
     std::function<void(const PGresult*)> on_notice;
+    // A command that hears nothing from the server for this long fails with a passing Error.
+    std::optional<Clock::duration> longest_silence;
 
 private:
     struct Pending {
@@ -74,6 +79,7 @@ private:
     };
 
     void connect(const Address& address, Mode mode);
+    bool connect_in_time(const Address& address, Mode mode);
     void pin_settings();
     void send_prepared(const std::string& sql, int count, const char* const* values, const int* lengths,
                        const int* formats, Expectation expectation);
@@ -86,6 +92,8 @@ private:
     std::stop_token stop_;
     std::unique_ptr<PGconn, void (*)(PGconn*)> connection_{nullptr, &PQfinish};
     std::unique_ptr<NotInherited> socket_;
+    std::string server_started_;
+    Clock::duration silence_{};
     std::unordered_map<std::string, std::string> prepared_;  // Text to name.
     std::uint64_t statements_named_ = 0;
     std::deque<Pending> pending_;

@@ -15,6 +15,9 @@ inline constexpr std::string_view unique_violation = "23505";
 inline constexpr std::string_view insufficient_privilege = "42501";
 inline constexpr std::string_view lock_not_available = "55P03";
 inline constexpr std::string_view object_in_use = "55006";
+inline constexpr std::string_view read_only_transaction = "25006";
+inline constexpr std::string_view too_many_connections = "53300";
+inline constexpr std::string_view undefined_file = "58P01";
 // Our own: a statement touched another number of rows than it should.
 inline constexpr std::string_view wrong_row_count = "TR001";
 }  // namespace sqlstate

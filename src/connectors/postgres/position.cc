@@ -36,9 +36,9 @@ Lsn parse_lsn(std::string_view text) {
 }
 
 Position WalPosition::encode() const {
-    return {fmt::format("{} {} {} {} {}", to_text(lsn), timeline,
+    return {fmt::format("{} {} {} {} {}{}", to_text(lsn), timeline,
                         std::to_underlying(lsn) - std::to_underlying(last_commit.lsn), last_commit.xid,
-                        last_commit.time)};
+                        last_commit.time, from_standby ? " standby" : "")};
 }
 
 WalPosition WalPosition::decode(const Position& position) {
@@ -47,6 +47,7 @@ WalPosition WalPosition::decode(const Position& position) {
     WalPosition decoded{parse_lsn(take_word(rest)), to_number<std::uint32_t>(take_word(rest))};
     decoded.last_commit = {Lsn{std::to_underlying(decoded.lsn) - to_number<std::uint64_t>(take_word(rest))},
                            to_number<std::uint32_t>(take_word(rest)), to_number<std::int64_t>(take_word(rest))};
+    decoded.from_standby = take_word(rest) == "standby";
     return decoded;
 }
 

@@ -26,10 +26,14 @@ struct CommitId {
 struct WalPosition {
     Lsn lsn{};  // Commits whose record starts before it are in the log.
     std::uint32_t timeline = 0;
-    // The last commit in the log, after which there is none up to `lsn`. After a copy, just its LSN, with no xid.
+    // The last commit with a change, after which there is none up to `lsn`. After a copy, just its LSN, with no xid.
     CommitId last_commit;
+    // A standby changes timeline under its reader without a word, so `timeline` may be only an ancestor of `lsn`'s.
+    bool from_standby = false;
 
-    static WalPosition after_copy(Lsn lsn, std::uint32_t timeline) { return {lsn, timeline, {.lsn = lsn}}; }
+    static WalPosition after_copy(Lsn lsn, std::uint32_t timeline, bool from_standby = false) {
+        return {lsn, timeline, {.lsn = lsn}, from_standby};
+    }
 
     [[nodiscard]] Position encode() const;
     static WalPosition decode(const Position& position);

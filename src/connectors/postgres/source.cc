@@ -2,130 +2,47 @@
 
 #include <fmt/format.h>
 
-#include "connectors/postgres/details.h"
+#include "base/error_code.h"
+#include "connectors/postgres/connection.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/lineage.h"
-#include "connectors/postgres/source_chunks.h"
-#include "connectors/postgres/source_slot.h"
-#include "connectors/postgres/source_snapshot.h"
-#include "connectors/postgres/source_stream.h"
+#include "connectors/postgres/source_health.h"
+#include "connectors/postgres/source_history.h"
+#include "connectors/postgres/source_review.h"
+#include "connectors/postgres/source_session.h"
+#include "connectors/postgres/source_spool.h"
+#include "pipeline/recorder.h"
 
 namespace tailrace::postgres {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr const char* unpublished_query = R"(
+SELECT string_agg(wanted::regclass::text, ', ') FROM unnest($2::oid[]) wanted WHERE wanted NOT IN (
+  SELECT coalesce(pg_partition_root(class.oid), class.oid) FROM pg_publication_tables
+  JOIN pg_namespace space ON nspname = schemaname JOIN pg_class class ON relnamespace = space.oid AND relname = tablename
+  WHERE pubname = $1))";
 
-// Our own commits must not wait for a standby. The stream waits while we read the catalog, so those reads must not wait
-// long for a lock, and are planned once.
-constexpr const char* control_settings =
-    "SET synchronous_commit = local; SET lock_timeout = '10s'; SET plan_cache_mode = force_generic_plan";
-
-// Whether the role may replicate is found by trying: managed services grant that in ways of their own.
-Server identify_server(const Address& address, const SourceOptions& options, const std::stop_token& stop) {
-    Connection replication{address, stop, Connection::Mode::replication};
-    return identify(replication, options.name);
+// A slot decodes each change with the publication as it was then, so publishing a table now is too late.
+std::optional<Problem> check_published_for_takeover(Connection& control, const std::vector<SchemaPtr>& tables,
+                                                    const SourceOptions& options) {
+    std::vector<Oid> oids;
+    oids.reserve(tables.size());
+    for (const SchemaPtr& table : tables) oids.push_back(static_cast<Oid>(table->id));
+    const std::string publication = publication_name(options);
+    const std::string missing = control.query(unpublished_query, {publication, oid_array(oids)}).first().text();
+    if (missing.empty()) return std::nullopt;
+    return Problem{
+        fmt::format("replication slot {} cannot be taken over for {}: publication {} does not have them, so their "
+                    "changes so far would be missed",
+                    options.slot, missing, publication),
+        "Name the slot's own publication with --publication, and leave other tables out with --tables or --exclude. "
+        "They get a copy when they are added later."};
 }
-
-class Session final : public SourceSession {
-public:
-    Session(const Address& address, const SourceOptions& options, Clock::duration& patience, Recorder& recorder,
-            const std::stop_token& stop)
-        : address_(address),
-          options_(options),
-          patience_(patience),
-          recorder_(recorder),
-          stop_(stop),
-          slot_(slot_name(options.name)),
-          control_(address, stop),
-          server_(identify_server(address, options, stop)),
-          tables_(control_, options, recorder, stop) {
-        control_.execute(control_settings);
-        const std::optional<Slot> slot = checked_slot();
-        if (recorder_.state().source_identity.empty()) recorder_.mark(mark::SourceBound{server_.identity});
-        if (!slot) recorder_.advance({});
-    }
-
-    SourceHealth watch_catalog() override {
-        SourceHealth health = tables_.watch();
-        if (const auto slot = read_slot(control_, slot_)) health.held_bytes = slot->held_bytes;
-        if (auto warning = check_synchronous_standbys(control_)) health.warnings.push_back(*std::move(warning));
-        return health;
-    }
-
-    // pg_current_wal_lsn() would fall short of asynchronous commits. Committing a record of our own flushes them.
-    Position present() override {
-        const Result written =
-            control_.query("SELECT pg_logical_emit_message(true, $1, '')", {std::string(own_message_prefix)});
-        return WalPosition::after_copy(parse_lsn(written.first().text()), server_.timeline).encode();
-    }
-
-    // The lasting slot is cloned from the first snapshot's, once the log holds its position. So a slot beside a log
-    // with no position is always someone else's, and a failed start leaves none behind.
-    std::unique_ptr<Snapshot> take_snapshot(Clock::duration patience) override {
-        std::unique_ptr<ExportedSnapshot> exported;
-        try {
-            exported = std::make_unique<ExportedSnapshot>(address_, control_, patience, stop_);
-        } catch (const Error& error) {
-            if (error.code() != sqlstate::lock_not_available) throw;
-            return nullptr;
-        }
-        Position position = WalPosition::after_copy(exported->lsn(), server_.timeline).encode();
-        if (!checked_slot()) {
-            recorder_.advance(position);
-            recorder_.drain();
-            control_.query("SELECT pg_copy_logical_replication_slot($1, $2, false)", {exported->slot(), slot_});
-        }
-        return make_snapshot(address_, std::move(exported), std::move(position), control_, tables_);
-    }
-
-    std::unique_ptr<ChangeStream> open_stream(const Position& until) override {
-        const StreamOptions options{options_.name, checked_slot().value_or(Slot{}).confirmed,
-                                    WalPosition::decode(until).lsn, control_.version(), &patience_};
-        auto stream = postgres::open_stream(address_, options, tables_, recorder_, stop_);
-        checked_slot();  // Only now can no one else move it.
-        return stream;
-    }
-
-    std::unique_ptr<ChunkReader> open_chunk_reader(const std::stop_token& stop) override {
-        return postgres::open_chunk_reader(address_, options_, stop);
-    }
-    void check_condition(TableId table, const std::string& condition) override {
-        postgres::check_condition(address_, tables_.table(table).root().name, condition, stop_);
-    }
-    [[nodiscard]] bool is_changing(TableId table) const override { return tables_.is_changing(table); }
-    [[nodiscard]] bool catalog_is_due() const override { return tables_.catalog_is_due(); }
-    [[nodiscard]] bool is_suspended(TableId table) const override { return tables_.is_suspended(table); }
-
-    std::vector<TableDetail> read_details() override {
-        std::vector<TableId> tables;
-        for (const auto& [id, table] : recorder_.state().tables) tables.push_back(id);
-        return postgres::read_details(control_, tables);
-    }
-
-private:
-    std::optional<Slot> checked_slot() {
-        server_.flushed = parse_lsn(control_.query("SELECT pg_current_wal_flush_lsn()").first().text());
-        std::optional<Slot> slot = read_slot(control_, slot_);
-        if (const auto problem = break_in_history(recorder_.state(), server_, slot, options_.name))
-            throw problem->error();
-        return slot;
-    }
-
-    const Address& address_;
-    const SourceOptions& options_;
-    Clock::duration& patience_;
-    Recorder& recorder_;
-    const std::stop_token stop_;
-    const std::string slot_;
-    Connection control_;
-    Server server_;
-    SourceTables tables_;
-};
 
 class PostgresSource final : public Source {
 public:
     PostgresSource(Address address, SourceOptions options)
-        : address_(std::move(address)), options_(std::move(options)), slot_(slot_name(options_.name)) {}
+        : address_(std::move(address)), options_(std::move(options)), slot_(slot_name(options_)) {}
 
     [[nodiscard]] SourceTraits traits() const override {
         return {.transactions = true, .exact_positions = true, .chunks = true};
@@ -137,9 +54,7 @@ public:
     Survey survey(const CaptureState& state, bool capturing, const std::stop_token& stop) override {
         Survey found;
         try {
-            Connection control{address_, stop};
-            control.execute(control_settings);
-            survey(control, state, capturing, stop, found);
+            survey(state, capturing, stop, found);
         } catch (const Error& error) {
             found.problems.push_back(Problem::from(error));
         }
@@ -147,97 +62,156 @@ public:
     }
 
     std::unique_ptr<SourceSession> open(Recorder& recorder, const std::stop_token& stop) override {
-        return std::make_unique<Session>(address_, options_, patience_, recorder, stop);
+        Reached reached = reach_server(address_, recorder.state(), options_, stop);
+        last_reached_ = reached.address;
+        return open_session(std::move(reached), options_, stall_restarts_, recorder, stop);
     }
 
-    std::optional<std::uint64_t> held_bytes() override {
-        Connection control{address_, {}};
-        return read_slot(control, slot_).transform([](const Slot& slot) { return slot.held_bytes; });
+    // Only at the server that showed the gap. The spool goes second: without it, a sound slot would look advanced.
+    void discard_history(const std::stop_token& stop) override {
+        check(last_reached_.has_value(), "history was discarded before any gap was found");
+        drop_slot(*connect_control(*last_reached_, options_, stop), slot_, stop);
+        discard_spool(options_.spool);
+    }
+
+    std::optional<std::uint64_t> held_bytes() override { return health().held_bytes; }
+
+    SourceHealth health() override {
+        const std::unique_ptr<Connection> control = connect_control(address_, options_, {});
+        const std::optional<Slot> slot = read_slot(*control, slot_);
+        SourceHealth found{.warnings = warnings(*control, slot)};
+        if (!slot) return found;
+        found.held_bytes = slot->held_bytes;
+        found.room_bytes = slot->room_bytes;
+        if (slot->invalidation.empty()) return found;
+        found.warnings.push_back(as_warning(Problem::from(history_gap(
+            fmt::format("replication slot {} was invalidated: {}", slot_, explain_invalidation(slot->invalidation))))));
+        return found;
     }
 
     [[nodiscard]] std::string footprint() const override {
-        return fmt::format("replication slot and publication {} at {}", slot_, address_.label());
+        return fmt::format("{} at {}", own_objects(), address_.label());
     }
 
     Problems remove(const std::string& identity, const std::optional<CaptureState>& state) override {
-        Connection control{address_, {}};
-        control.execute(control_settings);
-        if (!identity.empty() && identify_server(address_, options_, {}).identity != identity) {
-            return {{fmt::format("{} is no longer the database that was captured, so nothing was removed there",
-                                 address_.label()),
-                     fmt::format("If the old one still runs, drop slot and publication {} in it.", slot_)}};
+        const std::unique_ptr<Connection> control = connect_control(address_, options_, {});
+        if (!identity.empty()) {
+            Connection replication{control->pinned(address_), {}, Connection::Mode::replication};
+            if (identify(replication, slot_).identity != identity) {
+                return {{fmt::format("{} is no longer the database that was captured, so nothing was removed there",
+                                     address_.label()),
+                         fmt::format("If the old one still runs, drop {} in it.", own_objects())}};
+            }
         }
-        if (state && state->position.encoded.empty() && read_slot(control, slot_)) {
-            return {{fmt::format("slot and publication {} belong to another data directory, and stay", slot_)}};
+        if (state && state->position.encoded.empty() && read_slot(*control, slot_))
+            return {{fmt::format("another data directory has {}, so nothing was removed there", own_objects())}};
+        drop_slot(*control, slot_, {});
+        return options_.manage_publication ? drop_publications(*control) : Problems{};
+    }
+
+private:
+    static Problem as_warning(Problem problem) {
+        problem.severity = Problem::Severity::warning;
+        return problem;
+    }
+
+    [[nodiscard]] std::string own_objects() const {
+        if (!options_.manage_publication) return "replication slot " + slot_;
+        const std::string publication = publication_name(options_);
+        return publication == slot_ ? "replication slot and publication " + slot_
+                                    : fmt::format("replication slot {} and publication {}", slot_, publication);
+    }
+
+    Problems warnings(Connection& control, const std::optional<Slot>& slot) const {
+        return slot_warnings(slot_, slot, read_surroundings(control), address_.names_several_hosts());
+    }
+
+    void survey(const CaptureState& state, bool capturing, const std::stop_token& stop, Survey& found) {
+        std::optional<Reached> reached;
+        std::optional<Error> unreached;
+        try {
+            reached = reach_server(address_, state, options_, stop);
+        } catch (const Error& error) {
+            // A role that may not replicate, or a server that is not set up for it, may have more problems to list.
+            if (error.kind() == ErrorKind::passing && error.code() != sqlstate::too_many_connections) throw;
+            unreached = error;
         }
-        drop_slot(control);
+        const std::unique_ptr<Connection> control =
+            connect_control(reached ? reached->address : address_, options_, stop);
+        found.instance = instance_of(*control);
+        std::optional<Slot> slot = read_slot(*control, slot_);
+        if (slot && capturing) slot->confirmed = {};
+        const bool taking_over = takes_over(state, slot, options_);
+        const bool copying = !taking_over && (!state.any_in_log() || !state.awaiting_copy().empty());
+        found.problems = check_settings(*control, (slot ? 0 : 1) + (copying ? 1 : 0));
+        const auto wanted = [&](const ListedRelation& listed) { return is_of_interest(listed, state, options_); };
+        const Catalog catalog = read_catalog(*control, options_, wanted);
+        if (reached) {
+            found.identity = reached->server.identity;
+            survey_history(state, reached->server, slot, found.problems);
+            if (!state.source_identity.empty() && state.source_identity != found.identity) return;
+        } else if (unreached->code() == sqlstate::insufficient_privilege) {
+            found.problems.push_back(
+                {fmt::format("role {} lacks the REPLICATION privilege", quote(catalog.role)),
+                 "As a superuser, run:", fmt::format("ALTER ROLE {} REPLICATION;", quote(catalog.role))});
+        } else {
+            found.problems.push_back(Problem::from(*unreached));
+        }
+        Review tables = review(catalog, state, options_);
+        for (const Problems* some : {&tables.stops, &tables.refusals, &tables.warnings})
+            found.problems.append_range(*some);
+        if (reached && reached->server.standby && !tables.statements.empty()) {
+            found.problems.push_back({"the source is a standby, where tailrace cannot publish its tables",
+                                      "On the primary, run:", join(tables.statements, " "),
+                                      state.any_in_log() ? Problem::Severity::warning : Problem::Severity::blocking});
+        }
+        if (auto problem = taking_over ? check_published_for_takeover(*control, tables.tables, options_) : std::nullopt)
+            found.problems.push_back(*std::move(problem));
+        found.problems.append_range(warnings(*control, slot));
+        found.tables = std::move(tables.tables);
+        found.lineage = read_lineage(*control, found.tables);
+    }
+
+    void survey_history(const CaptureState& state, const Server& server, const std::optional<Slot>& slot,
+                        Problems& problems) const {
+        const std::optional<Error> broken =
+            break_in_history(state, kept_position(state, options_), server, slot, options_);
+        if (!broken) return;
+        if (broken->code() == error_code::history_gap && options_.recopies_after_gap) {
+            problems.push_back(as_warning({broken->message(), "None is needed: every table will be copied again."}));
+        } else {
+            problems.push_back(Problem::from(*broken));
+        }
+    }
+
+    Problems drop_publications(Connection& control) const {
         Problems left;
-        for (const std::string& publication : {slot_, inserts_publication(slot_)}) {
+        const std::string name = publication_name(options_);
+        for (const std::string& publication : {name, inserts_publication(name)}) {
+            if (control.query("SELECT FROM pg_publication WHERE pubname = $1", {publication}).empty()) continue;
             const std::string sql = fmt::format("DROP PUBLICATION IF EXISTS {};", quote(publication));
             try {
                 control.execute(sql);
             } catch (const Error& error) {
-                if (error.code() != sqlstate::insufficient_privilege) throw;
-                left.push_back({fmt::format("publication {} is another role's, and stays", publication),
-                                "As its owner, run:", sql});
+                if (error.code() == sqlstate::insufficient_privilege) {
+                    left.push_back({fmt::format("publication {} is another role's, and stays", publication),
+                                    "As its owner, run:", sql});
+                } else if (error.code() == sqlstate::read_only_transaction) {
+                    left.push_back({fmt::format("publication {} stays, since the source is a standby", publication),
+                                    "On the primary, run:", sql});
+                } else {
+                    throw;
+                }
             }
         }
         return left;
     }
 
-private:
-    void survey(Connection& control, const CaptureState& state, bool capturing, const std::stop_token& stop,
-                Survey& found) {
-        found.instance = instance_of(control);
-        std::optional<Slot> slot = read_slot(control, slot_);
-        if (slot && capturing) slot->confirmed = {};
-        const bool copying = !state.any_in_log() || !state.awaiting_copy().empty();
-        found.problems = check_settings(control, (slot ? 0 : 1) + (copying ? 1 : 0));
-        const auto wanted = [&](const ListedRelation& listed) { return is_of_interest(listed, state, options_); };
-        const Catalog catalog = read_catalog(control, options_, wanted);
-        try {
-            const Server server = identify_server(address_, options_, stop);
-            found.identity = server.identity;
-            if (auto problem = break_in_history(state, server, slot, options_.name)) {
-                found.problems.push_back(*std::move(problem));
-                if (!state.source_identity.empty() && state.source_identity != server.identity) return;
-            }
-        } catch (const Error& error) {
-            found.problems.push_back(
-                error.code() != sqlstate::insufficient_privilege
-                    ? Problem::from(error)
-                    : Problem{fmt::format("role {} lacks the REPLICATION privilege", quote(catalog.role)),
-                              "As a superuser, run:", fmt::format("ALTER ROLE {} REPLICATION;", quote(catalog.role))});
-        }
-        Review tables = review(catalog, state, options_);
-        for (const Problems* some : {&tables.stops, &tables.refusals, &tables.warnings})
-            found.problems.append_range(*some);
-        if (auto warning = check_synchronous_standbys(control)) found.problems.push_back(*std::move(warning));
-        found.tables = std::move(tables.tables);
-        found.lineage = read_lineage(control, found.tables);
-    }
-
-    // The server may take a moment to notice that a process which just ended is gone.
-    void drop_slot(Connection& control) const {
-        const auto deadline = Clock::now() + 5s;
-        for (auto slot = read_slot(control, slot_); slot && slot->ours_in_kind; slot = read_slot(control, slot_)) {
-            if (slot->active_pid == 0) {
-                control.query("SELECT pg_drop_replication_slot($1)", {slot_});
-            } else if (Clock::now() < deadline) {
-                sleep_for(50ms, {});
-            } else {
-                throw Error{
-                    ErrorKind::needs_person,
-                    fmt::format("replication slot {} is in use by pid {} at the source", slot_, slot->active_pid),
-                    "Stop what reads it, and drop again."};
-            }
-        }
-    }
-
     const Address address_;
     const SourceOptions options_;
     const std::string slot_;
-    Clock::duration patience_ = 60s;  // With a silent stream. It grows across sessions.
+    std::optional<Address> last_reached_;
+    unsigned stall_restarts_ = 0;
 };
 
 }  // namespace

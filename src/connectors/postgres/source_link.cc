@@ -1,9 +1,11 @@
 #include "connectors/postgres/source_link.h"
 
+#include <fmt/format.h>
 #include <poll.h>
 
 #include "connectors/postgres/calendar.h"
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/sql.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -12,23 +14,37 @@ using namespace std::chrono_literals;
 
 constexpr auto confirm_period = 100ms;
 constexpr auto status_period = 1s;
+constexpr auto longest_start = 60s;
 constexpr auto longest_goodbye = 500ms;
 
 // With a publication missing, Postgres 18 only warns, and goes on without its changes.
 constexpr std::string_view skipped_publication = "55000";
 
+std::string start_command(const StreamStart& start, int server_version) {
+    std::string publications;
+    for (const std::string& name : start.publications) append_item(publications, quote(name), ",");
+    return fmt::format("START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names {}{})",
+                       quote(start.slot), to_text(start.from), literal(publications),
+                       server_version >= 14 ? ", messages 'true'" : "");
+}
+
 }  // namespace
 
-ReplicationLink::ReplicationLink(const Address& address, const std::stop_token& stop, const std::string& start_command)
-    : connection_(address, stop, Connection::Mode::replication), socket_(PQsocket(connection_.raw())) {
+ReplicationLink::ReplicationLink(const Address& address, const std::stop_token& stop, const StreamStart& start)
+    : confirmed_(start.slot_confirmed),
+      connection_(address, stop, Connection::Mode::replication),
+      socket_(PQsocket(connection_.raw())) {
     connection_.on_notice = [this](const PGresult* notice) {
         if (const Error error = server_error(notice); error.code() == skipped_publication) {
             fatal_notice_ = Error{ErrorKind::needs_person, error.message(), {}, error.code()};
         }
     };
+    connection_.longest_silence = longest_start;
     // libpq reads no more at a time than its buffer holds, and keeps the buffer as large as the largest row so far.
     connection_.execute("SET wal_sender_timeout = '60s'; SELECT repeat(' ', 250000)");
-    if (connection_.execute(start_command).status() != PGRES_COPY_BOTH) connection_.throw_lost();
+    if (connection_.execute(start_command(start, connection_.version())).status() != PGRES_COPY_BOTH)
+        connection_.throw_lost();
+    pid_ = connection_.pid();
     const std::string_view host = PQhostaddr(connection_.raw());
     loopback_ = host.starts_with("127.") || host == "::1";
     heartbeat_ = std::jthread{[this](const std::stop_token& ended) { keep_alive(ended); }};
@@ -52,14 +68,20 @@ std::optional<std::string_view> ReplicationLink::receive() {
 
 void ReplicationLink::wait(Clock::duration timeout) const { wait_for_socket(socket_, POLLIN, timeout); }
 
+// A server that is shutting down waits until all that it sent is flushed, or is written if no flush is reported. So it
+// can be let go without moving the slot past what we have been given to confirm.
+void ReplicationLink::answer(Lsn received) {
+    send_status();
+    if (received > confirmed_.load()) send(received, Lsn{}, false);
+}
+
 // A failure here is left for the reader to find.
-void ReplicationLink::send_status(bool ask_for_reply) {
+void ReplicationLink::send(Lsn written, Lsn flushed, bool ask_for_reply) {
     Buffer status;
     status.put('r');
     const std::scoped_lock lock{mutex_};
-    const auto confirmed = std::to_underlying(confirmed_.load());
-    for (int written_flushed_applied = 0; written_flushed_applied < 3; ++written_flushed_applied)
-        status.put_big_endian(confirmed);
+    const Lsn applied = flushed;
+    for (const Lsn lsn : {written, flushed, applied}) status.put_big_endian(std::to_underlying(lsn));
     status.put_big_endian(wall_time().time_since_epoch().count() - epoch_shift_micros);
     status.put(ask_for_reply);
     if (PQputCopyData(connection_.raw(), status.data(), static_cast<int>(status.size())) == 1)
@@ -69,7 +91,7 @@ void ReplicationLink::send_status(bool ask_for_reply) {
 void ReplicationLink::keep_alive(const std::stop_token& stop) {
     Interval status{status_period};
     try {
-        for (Lsn sent{}; true; sleep_for(confirm_period, stop)) {
+        for (Lsn sent = confirmed_; true; sleep_for(confirm_period, stop)) {
             const Lsn confirmed = confirmed_;
             if (std::exchange(sent, confirmed) != confirmed || status.due()) send_status();
         }

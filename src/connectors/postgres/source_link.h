@@ -1,40 +1,73 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "connectors/postgres/connection.h"
-#include "connectors/postgres/position.h"
+#include "connectors/postgres/pgoutput.h"
 
 namespace tailrace::postgres {
+
+// The two messages of a link, each read from after its letter: 'k', and 'w', which goes on with one of pgoutput's.
+struct Keepalive {
+    Lsn sent{};  // Past every commit sent so far.
+    bool wants_reply = false;
+};
+
+inline Keepalive read_keepalive(WireReader& in) {
+    const Lsn sent = in.lsn();
+    in.number<std::int64_t>();
+    return {sent, in.letter() != 0};
+}
+
+inline std::int64_t read_send_time(WireReader& in) {
+    in.take(2 * sizeof(Lsn));
+    return in.number<std::int64_t>();
+}
+
+// What to stream, and from where.
+struct StreamStart {
+    std::string slot;
+    std::vector<std::string> publications;
+    Lsn from{};
+    Lsn slot_confirmed{};
+};
 
 // A connection in streaming mode. Status goes to the server from a thread of its own: the reader may be held up by the
 // disk for any length of time, and a server that hears nothing hangs up, so a large transaction would start over for
 // ever.
 class ReplicationLink {
 public:
-    // Runs `start_command`.
-    ReplicationLink(const Address& address, const std::stop_token& stop, const std::string& start_command);
+    ReplicationLink(const Address& address, const std::stop_token& stop, const StreamStart& start);
 
     // The next message, valid until the next call, or nothing if none has arrived.
     std::optional<std::string_view> receive();
     void wait(Clock::duration timeout) const;
 
     [[nodiscard]] bool is_loopback() const { return loopback_; }
+    // Of the server's process.
+    [[nodiscard]] int pid() const { return pid_; }
 
-    // Goes out with the next status.
-    void confirm(Lsn lsn) { confirmed_ = lsn; }
-    void send_status(bool ask_for_reply = false);
+    // Goes out with the next status. Never moves the slot back, which some servers would allow.
+    void confirm(Lsn lsn) { confirmed_ = std::max(lsn, confirmed_.load()); }
+    void ping() { send(confirmed_, confirmed_, true); }
+    // Answers a server that asked whether we have all that it has sent, up to `received`.
+    void answer(Lsn received);
     // Sends the last status, and waits a moment for the server to let go of the slot.
     void close();
 
 private:
+    void send_status() { send(confirmed_, confirmed_, false); }
+    void send(Lsn written, Lsn flushed, bool ask_for_reply);
     void keep_alive(const std::stop_token& stop);
 
     bool loopback_ = false;
-    std::atomic<Lsn> confirmed_{};
+    int pid_ = 0;
+    std::atomic<Lsn> confirmed_;
     std::mutex mutex_;  // Guards the members below, and is never held across a wait.
     Connection connection_;
     const int socket_;

@@ -2,87 +2,113 @@
 
 #include <fmt/format.h>
 
+#include <sstream>
+
 #include "connectors/postgres/connection.h"
+#include "connectors/postgres/errors.h"
 #include "connectors/postgres/sql.h"
 
 namespace tailrace::postgres {
+namespace {
 
-std::string slot_name(const std::string& source_name) { return "tailrace_" + source_name; }
+using namespace std::chrono_literals;
 
-std::string start_again(const std::string& source_name) {
-    return fmt::format("Targets need a new copy: run `tailrace drop {}`, empty their tables, and sync again.",
-                       source_name);
+
+// Columns that only some versions have are read through JSON.
+constexpr const char* slot_query = R"(
+SELECT plugin = 'pgoutput' AND database = current_database(), (later ->> 'two_phase')::bool, active_pid,
+       coalesce(later ->> 'invalidation_reason', CASE WHEN (later ->> 'conflicting')::bool THEN 'rows_removed'
+                                                      WHEN wal_status = 'lost' THEN 'wal_removed' END),
+       wal_status = 'unreserved', (later ->> 'failover')::bool, (later ->> 'synced')::bool, confirmed_flush_lsn,
+       greatest({} - restart_lsn, 0), safe_wal_size IS NOT NULL, greatest(safe_wal_size, 0)
+FROM pg_replication_slots slot, to_jsonb(slot) later WHERE slot_name = $1)";
+
+// Each line of a history file is a timeline, where it ended, and a reason. Without the file, no ancestor is known.
+std::map<std::uint32_t, Lsn> read_forks(Connection& replication, std::uint32_t timeline) {
+    std::istringstream lines;
+    try {
+        const Result history = replication.execute(fmt::format("TIMELINE_HISTORY {}", timeline));
+        Fields fields = history.first();
+        fields.text();
+        lines.str(fields.text());
+    } catch (const Error& error) {
+        if (error.code() != sqlstate::undefined_file) throw;
+    }
+    std::map<std::uint32_t, Lsn> forks;
+    for (std::string line; std::getline(lines, line);) {
+        std::istringstream words{line};
+        std::uint32_t ancestor = 0;
+        if (std::string end; words >> ancestor >> end) forks[ancestor] = parse_lsn(end);
+    }
+    return forks;
 }
 
-Server identify(Connection& replication, const std::string& source_name) {
+}  // namespace
+
+std::string slot_name(const SourceOptions& options) {
+    return options.slot.empty() ? "tailrace_" + options.name : options.slot;
+}
+
+std::string start_again(const std::string& source_name) {
+    return fmt::format(
+        "Targets need a new copy: drop the replication slot of {} at the source with pg_drop_replication_slot, and run "
+        "with --on-gap recopy.",
+        source_name);
+}
+
+Server identify(Connection& replication, const std::string& slot) {
+    // The role is read first, so that a promotion in between errs towards a standby.
+    const Result database =
+        replication.execute("SELECT oid, pg_is_in_recovery() FROM pg_database WHERE datname = current_database()");
     const Result system = replication.execute("IDENTIFY_SYSTEM");
-    Fields fields = system.first();
-    Server server{fields.text(), fields.number<std::uint32_t>(), parse_lsn(fields.text())};
-    const Result database = replication.execute("SELECT oid FROM pg_database WHERE datname = current_database()");
-    server.identity =
-        fmt::format("postgres {} {} {}", server.identity, database.first().text(), slot_name(source_name));
+    Fields of_database = database.first();
+    Fields of_system = system.first();
+    Server server{fmt::format("postgres {} {} {}", of_system.text(), of_database.text(), slot),
+                  of_system.number<std::uint32_t>(), parse_lsn(of_system.text()), of_database.flag()};
+    if (server.timeline > 1) server.forks = read_forks(replication, server.timeline);
     return server;
 }
 
+std::string database_in(const std::string& identity) { return identity.substr(0, identity.rfind(' ')); }
+
+std::string slot_in(const std::string& identity) { return identity.substr(identity.rfind(' ') + 1); }
+
 std::optional<Slot> read_slot(Connection& connection, const std::string& name) {
-    const Result found = connection.query(
-        "SELECT plugin = 'pgoutput' AND database = current_database(), active_pid,"
-        " wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, confirmed_flush_lsn,"
-        " CASE WHEN NOT pg_is_in_recovery() THEN greatest(pg_current_wal_lsn() - restart_lsn, 0) END "
-        "FROM pg_replication_slots s WHERE slot_name = $1",
-        {name});
+    const Result found = connection.query(fmt::format(slot_query, wal_end_sql), {name});
     if (found.empty()) return std::nullopt;
     Fields fields = found.first();
-    return Slot{fields.flag(), fields.number<int>(), fields.flag(), parse_lsn(fields.text()),
-                fields.number<std::uint64_t>()};
+    Slot slot{.ours_in_kind = fields.flag(),
+              .two_phase = fields.flag(),
+              .active_pid = fields.number<int>(),
+              .invalidation = fields.text(),
+              .unreserved = fields.flag(),
+              .failover = fields.flag(),
+              .synced = fields.flag(),
+              .confirmed = parse_lsn(fields.text()),
+              .held_bytes = fields.number<std::uint64_t>()};
+    if (fields.flag()) slot.room_bytes = fields.number<std::uint64_t>();
+    return slot;
 }
 
-std::optional<Problem> break_in_history(const CaptureState& state, const Server& server,
-                                        const std::optional<Slot>& slot, const std::string& source_name) {
-    const std::string name = slot_name(source_name);
-    const WalPosition position = WalPosition::decode(state.position);
-    const auto gap = [&](std::string message) { return Problem{std::move(message), start_again(source_name)}; };
-    if (!state.source_identity.empty() && state.source_identity != server.identity) {
-        return Problem{
-            fmt::format("the data directory holds the log of another source under the name {}: this is not the "
-                        "database that it was captured from",
-                        source_name),
-            "Check the address. For a different database, give another --data or another --name."};
+void enable_failover(const Address& address, const std::string& slot, const std::stop_token& stop) {
+    Connection replication{address, stop, Connection::Mode::replication};
+    replication.execute(fmt::format("ALTER_REPLICATION_SLOT {} (FAILOVER true)", quote(slot)));
+}
+
+// The server may take a moment to notice that a process which just ended is gone.
+void drop_slot(Connection& connection, const std::string& name, const std::stop_token& stop) {
+    const auto deadline = Clock::now() + 5s;
+    for (auto slot = read_slot(connection, name); slot && slot->ours_in_kind; slot = read_slot(connection, name)) {
+        if (slot->active_pid == 0) {
+            connection.query("SELECT pg_drop_replication_slot($1)", {name});
+        } else if (Clock::now() < deadline) {
+            sleep_for(50ms, stop);
+        } else {
+            throw Error{ErrorKind::needs_person,
+                        fmt::format("replication slot {} is in use by pid {} at the source", name, slot->active_pid),
+                        "Stop what reads it, and run the same command again."};
+        }
     }
-    if (slot && (state.position.encoded.empty() || !slot->ours_in_kind)) {
-        return Problem{
-            fmt::format("replication slot {} exists, and belongs to another data directory", name),
-            fmt::format("Use that directory with --data, or choose another --name. If the directory is gone for "
-                        "good, run SELECT pg_drop_replication_slot({}) at the source.",
-                        literal(name))};
-    }
-    if (!slot && !state.any_in_log()) return std::nullopt;
-    if (server.timeline != position.timeline) {
-        return gap(
-            fmt::format("the source is on timeline {} and the log on {}: it was restored from a backup or failed over",
-                        server.timeline, position.timeline));
-    }
-    if (server.flushed < position.lsn) {
-        return gap(
-            fmt::format("the source's WAL ends at {}, before the log's position {}: it was restored from a backup",
-                        to_text(server.flushed), to_text(position.lsn)));
-    }
-    if (!slot)
-        return gap(fmt::format("replication slot {} is missing, so the changes since {} are lost", name,
-                               to_text(position.lsn)));
-    if (slot->lost) {
-        return gap(
-            fmt::format("replication slot {} was invalidated, so the changes since {} are lost (see "
-                        "max_slot_wal_keep_size)",
-                        name, to_text(position.lsn)));
-    }
-    if (slot->confirmed > position.lsn) {
-        return gap(
-            fmt::format("replication slot {} is at {}, ahead of the log at {}: something else advanced it, or the data "
-                        "directory was restored from a backup",
-                        name, to_text(slot->confirmed), to_text(position.lsn)));
-    }
-    return std::nullopt;
 }
 
 Problems check_settings(Connection& connection, int slots_needed) {
@@ -96,7 +122,10 @@ Problems check_settings(Connection& connection, int slots_needed) {
             {fmt::format("the source has wal_level = {}, which records too little to decode", level),
              "As a superuser run this, then restart Postgres:", "ALTER SYSTEM SET wal_level = logical;"});
     }
-    if (fields.flag()) problems.push_back({"the source is a standby", "Give the address of the primary."});
+    if (fields.flag() && connection.version() < 16) {
+        problems.push_back({"the source is a standby, which cannot be decoded from before Postgres 16",
+                            "Give the address of the primary."});
+    }
     const int most = fields.number<int>();
     const int used = fields.number<int>();
     if (most - used < slots_needed) {
@@ -106,21 +135,6 @@ Problems check_settings(Connection& connection, int slots_needed) {
                             fmt::format("ALTER SYSTEM SET max_replication_slots = {};", used + 4)});
     }
     return problems;
-}
-
-std::optional<Problem> check_synchronous_standbys(Connection& connection) {
-    const Result found = connection.query(
-        "SELECT current_setting('synchronous_standby_names') WHERE regexp_split_to_array(lower(current_setting("
-        "'synchronous_standby_names')), '[\\s,()\"]+') && ARRAY['*', "
-        "nullif(lower(current_setting('application_name')), '')]");
-    if (found.empty()) return std::nullopt;
-    return Problem{
-        fmt::format("synchronous_standby_names = {} matches tailrace: the application's commits may wait for it, and "
-                    "be released by it though no standby has them",
-                    literal(found.first().text())),
-        "Name the real standbys in that setting.",
-        {},
-        Problem::Severity::warning};
 }
 
 }  // namespace tailrace::postgres

@@ -17,6 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto name_blockers_after = 1s;
+// A busy primary logs its running transactions every 15 seconds.
+constexpr auto least_patience_with_standby = 20s;
 // Each part is a transaction of its own, so a table's lock is let go every so often.
 constexpr std::uint64_t pages_per_part = 8192;
 
@@ -227,7 +229,7 @@ private:
 
 }  // namespace
 
-ExportedSnapshot::ExportedSnapshot(const Address& address, Connection& observer, Clock::duration patience,
+ExportedSnapshot::ExportedSnapshot(const Address& address, Connection& observer, bool standby, Clock::duration patience,
                                    const std::stop_token& stop)
     : connection_(address, stop, Connection::Mode::replication), slot_("tailrace_copy_" + random_hex(12)) {
     connection_.execute(
@@ -236,12 +238,28 @@ ExportedSnapshot::ExportedSnapshot(const Address& address, Connection& observer,
         "Commit or end that transaction; a slot starts only once those already running have ended.";
     std::string blockers;
     Interval look{name_blockers_after};
-    connection_.while_waiting = [&] {
+    const auto deadline = Clock::now() + std::max<Clock::duration>(patience, least_patience_with_standby);
+    bool warned = false;
+    const std::function<void()> wait_for_primary = [&] {
+        if (look.due() && !std::exchange(warned, true)) {
+            report::warning(
+                "a new slot on a standby waits until the primary logs its running transactions, and they end",
+                "If the primary is idle, run this there: SELECT pg_log_standby_snapshot();");
+        }
+        if (Clock::now() > deadline) {
+            throw Error{ErrorKind::passing,
+                        "the standby still waits for the primary",
+                        {},
+                        std::string(sqlstate::lock_not_available)};
+        }
+    };
+    const std::function<void()> name_blockers = [&] {
         if (!look.due()) return;
         const std::string now = observer.query(blockers_query, {std::to_string(connection_.pid())}).first().text();
         if (!now.empty() && std::exchange(blockers, now) != now)
             report::warning("the copy waits for the transaction of " + now, remedy);
     };
+    connection_.while_waiting = standby ? wait_for_primary : name_blockers;
     try {
         const Result created = connection_.execute(
             fmt::format("CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT", slot_));

@@ -12,8 +12,8 @@ namespace tailrace::postgres {
 class ExportedSnapshot {
 public:
     // Waits for the transactions that are running, each for at most `patience`, and otherwise throws
-    // lock_not_available. `observer` is used to name them.
-    ExportedSnapshot(const Address& address, Connection& observer, Clock::duration patience,
+    // lock_not_available. `observer` is used to name them. On a `standby` the patience is for the whole wait.
+    ExportedSnapshot(const Address& address, Connection& observer, bool standby, Clock::duration patience,
                      const std::stop_token& stop);
 
     [[nodiscard]] const std::string& slot() const { return slot_; }

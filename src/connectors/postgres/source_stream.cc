@@ -10,16 +10,22 @@
 //   slot at 160 (restored, with a new commit at 165)                 start at 160, see a change before 170: stop
 //
 // Nothing is confirmed until the stream has passed our position, since that would move the slot past the evidence.
+//
+// A spool is a recording of such a stream, and is played in the same way before the live one is opened. It is our own,
+// so what it holds from before our position is skipped unchecked.
 #include "connectors/postgres/source_stream.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "connectors/postgres/calendar.h"
+#include "connectors/postgres/errors.h"
+#include "connectors/postgres/source_history.h"
 #include "connectors/postgres/source_link.h"
 #include "connectors/postgres/source_rows.h"
-#include "connectors/postgres/source_slot.h"
+#include "connectors/postgres/source_stall.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -27,43 +33,44 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int messages_per_read = 256;
-constexpr auto ping_after = 5s;
 constexpr auto loopback_nap = 30ms;
 constexpr auto caught_up_after = 5ms;
 
-std::string start_command(const StreamOptions& options, const SourceTables& tables, Lsn from) {
-    const std::string slot = slot_name(options.source_name);
-    std::string publications;
-    for (const std::string& name : tables.streamed_publications()) append_item(publications, quote(name), ",");
-    return fmt::format("START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names {}{})", quote(slot),
-                       to_text(from), literal(publications), options.server_version >= 14 ? ", messages 'true'" : "");
-}
-
 class Stream final : public ChangeStream {
 public:
-    Stream(const Address& address, StreamOptions options, SourceTables& tables, Recorder& recorder,
-           const std::stop_token& stop)
-        : options_(std::move(options)),
-          recorder_(recorder),
-          rows_(tables, recorder),
-          position_(WalPosition::decode(recorder.state().position)),
-          replaying_(options_.slot_confirmed < position_.lsn && position_.last_commit.lsn < position_.lsn),
-          last_commit_due_(position_.last_commit.xid != 0 && options_.slot_confirmed <= position_.last_commit.lsn),
-          link_(address, stop,
-                start_command(options_, tables, std::max(options_.slot_confirmed, position_.last_commit.lsn))) {}
+    Stream(StreamContext context, const std::optional<SpoolExtent>& spool, Lsn until)
+        : context_(std::move(context)),
+          until_(until),
+          recorder_(context_.recorder),
+          rows_(context_.tables, recorder_),
+          position_(WalPosition::decode(recorder_.state().position)),
+          stall_(context_.options.stall_timeout, context_.stall_restarts) {
+        position_.timeline = context_.server.timeline;
+        position_.from_standby = context_.server.standby;
+        if (spool) {
+            spool_.emplace(context_.options.spool, *spool);
+            spool_end_ = spool->end.lsn;
+            replaying_ = spool->from < position_.lsn;
+        } else {
+            connect();
+        }
+    }
 
     Outcome read() override {
         for (int left = messages_per_read; left > 0 && !reached(); --left) {
-            const std::optional<std::string_view> message = receive();
+            const std::optional<std::string_view> message = spool_ ? spool_->next() : receive();
+            if (!message && spool_) {
+                leave_spool();
+                break;
+            }
             if (!message) {
-                mind_silence();
+                mind_standstill();
                 return Outcome::dry;
             }
-            silent_since_.reset();
             WireReader in{*message};
             const char kind = in.letter();
             if (kind == 'k') {
-                on_keepalive(in);
+                on_keepalive(read_keepalive(in));
             } else if (kind != 'w') {
                 WireReader::malformed();
             } else if (on_data(in, message->size()) == 'C') {
@@ -73,85 +80,124 @@ public:
         return reached() ? Outcome::reached : Outcome::more;
     }
 
-    void wait(Clock::duration timeout) override { link_.wait(timeout); }
-    [[nodiscard]] Clock::duration lag() const override { return lag_; }
+    void wait(Clock::duration timeout) override {
+        if (link_) link_->wait(timeout);
+    }
+    [[nodiscard]] Clock::duration lag() const override {
+        if (!spool_ || transaction_.xid == 0) return lag_;
+        return std::max<Clock::duration>(wall_time() - commit_time(), {});
+    }
 
     // On loopback the server pays for delivering each packet too, and the kernel buffers megabytes.
     [[nodiscard]] Clock::duration longest_nap() const override {
-        return link_.is_loopback() ? loopback_nap : ChangeStream::longest_nap();
+        return link_ && link_->is_loopback() ? loopback_nap : ChangeStream::longest_nap();
     }
 
+    // A sink's position from before a gap may be beyond the log's, and must not move the new slot.
     void confirm(const Position& position) override {
-        if (!replaying_) link_.confirm(WalPosition::decode(position).lsn);
+        const Lsn durable = WalPosition::decode(recorder_.durable_position()).lsn;
+        if (spool_end_ != Lsn{} && durable >= spool_end_) {
+            discard_spool(context_.options.spool);
+            spool_end_ = {};
+        }
+        const Lsn lsn = WalPosition::decode(position).lsn;
+        if (link_ && !replaying_ && lsn <= durable) link_->confirm(lsn);
     }
-    void close() override { link_.close(); }
+    void close() override {
+        if (link_) link_->close();
+    }
 
 private:
-    [[nodiscard]] bool reached() const {
-        return options_.until != Lsn{} && !replaying_ && position_.lsn >= options_.until;
+    [[nodiscard]] bool reached() const { return until_ != Lsn{} && !replaying_ && position_.lsn >= until_; }
+    [[nodiscard]] Timestamp commit_time() const {
+        return Timestamp{std::chrono::microseconds{transaction_.time + epoch_shift_micros}};
+    }
+
+    void connect() {
+        const Lsn confirmed = context_.checked_slot();
+        const CommitId& last = position_.last_commit;
+        replaying_ = confirmed < position_.lsn && last.lsn < position_.lsn;
+        last_commit_due_ = last.xid != 0 && confirmed <= last.lsn;
+        try {
+            link_.emplace(context_.address, context_.stop,
+                          StreamStart{slot_name(context_.options), context_.tables.streamed_publications(),
+                                      std::max(confirmed, last.lsn), confirmed});
+        } catch (const Error& error) {
+            throw explain(error);
+        }
+        context_.checked_slot();  // Only now can no one else move it.
+    }
+
+    void leave_spool() {
+        if (in_transaction_) WireReader::malformed();
+        spool_.reset();
+        pass(spool_end_);
+        if (!reached()) connect();
     }
 
     std::optional<std::string_view> receive() {
         try {
-            return link_.receive();
+            return link_->receive();
         } catch (const Error& error) {
-            if (error.kind() == ErrorKind::passing) throw;
-            const bool encoding = error.code() == "22P05" || error.code() == "22021";
-            const std::string first =
-                encoding ? "The WAL holds text that is not valid in the database's encoding, and it cannot "
-                           "be skipped. Correct the value at the source. "
-                         : "If the stream cannot get past this: ";
-            throw Error{error.kind(), error.message(), first + start_again(options_.source_name), error.code()};
+            throw explain(error);
         }
     }
 
-    void mind_silence() {
+    [[nodiscard]] Error explain(const Error& error) const {
+        if (error.kind() == ErrorKind::passing || error.code().starts_with("28")) return error;
+        context_.checked_slot();
+        if (error.code() == sqlstate::undefined_file) return history_gap(error.message());
+        const bool encoding = error.code() == "22P05" || error.code() == "22021";
+        const std::string first = encoding ? "The WAL holds text that is not valid in the database's encoding, and it "
+                                             "cannot be skipped. Correct the value at the source. "
+                                           : "If the stream cannot get past this: ";
+        return {error.kind(), error.message(), first + start_again(context_.options.name), error.code()};
+    }
+
+    void mind_standstill() {
         const auto now = Clock::now();
-        if (!silent_since_) {
-            silent_since_ = now;
-            ping_.postpone(ping_after);
-        } else if (now - *silent_since_ > *options_.patience) {
-            *options_.patience *= 2;
-            throw Error{ErrorKind::passing, "the source has stopped answering"};
-        } else if (ping_.due()) {
-            link_.send_status(true);
+        if (std::exchange(moved_, false)) {
+            stall_.moved();
+            still_since_ = now;
+            next_look_ = now + stall_.period();
+            return;
         }
-        if (!in_transaction_ && now - *silent_since_ > caught_up_after) lag_ = {};
+        if (!in_transaction_ && now - still_since_ > caught_up_after) lag_ = {};
+        if (now < next_look_) return;
+        next_look_ = now + stall_.period();
+        if (const auto stall = stall_.look(look_at_sender(context_.control, link_->pid()), sent_, now)) {
+            end_sender(context_.control, link_->pid());
+            throw Error{*stall};
+        }
+        link_->ping();
     }
 
-    // Its position is past every commit sent so far, so between transactions it is ours too.
-    void on_keepalive(WireReader& in) {
-        const Lsn sent = in.lsn();
-        in.number<std::int64_t>();
-        const bool wants_reply = in.letter() != 0;
-        if (!in_transaction_) pass(sent);
-        if (!wants_reply) return;
-        // A server that is shutting down waits until we have confirmed all that it sent.
+    // Between transactions, its position is ours too.
+    void on_keepalive(const Keepalive& keepalive) {
+        stall_.answered();
+        moved_ |= std::exchange(sent_, keepalive.sent) != keepalive.sent;
+        if (!in_transaction_) pass(keepalive.sent);
+        if (!keepalive.wants_reply) return;
         if (!in_transaction_) recorder_.drain();
-        confirm(recorder_.durable_position());
-        link_.send_status();
+        link_->answer(in_transaction_ ? Lsn{} : keepalive.sent);
     }
 
     // Returns the message's type.
     char on_data(WireReader& in, std::size_t bytes) {
-        in.take(2 * sizeof(Lsn));
-        const auto sent_at = in.number<std::int64_t>();
+        moved_ = true;
+        const std::int64_t sent_at = read_send_time(in);
         const char type = in.letter();
         switch (type) {
             case 'B': begin(read_begin(in)); break;
             case 'C': commit(read_commit(in)); break;
-            case 'R': rows_.describe(read_relation(in), transaction_.xid); break;
+            case 'R': on_relation(read_relation(in)); break;
             case 'I':
             case 'U':
             case 'D':
                 read_row(type, in, row_);
                 if (is_new({&row_.relation, 1})) rows_.record(type, row_, bytes);
                 break;
-            case 'T': {
-                const std::vector<Oid> relations = read_truncate(in);
-                if (is_new(relations)) rows_.truncate(relations);
-                break;
-            }
+            case 'T': on_truncate(read_truncate(in)); break;
             case 'M': on_message(read_logical_message(in)); break;
             case 'O':  // The source may be a subscriber itself, and its rows count like any other.
             case 'Y': break;
@@ -159,6 +205,22 @@ private:
         }
         if (type != 'M') lag_ = std::chrono::microseconds{std::max<std::int64_t>(sent_at - transaction_.time, 0)};
         return type;
+    }
+
+    // A description from before our position may be of a shape that the log has left behind. It counts only once a new
+    // change uses it, which is when a stream that started at our position would have sent it.
+    void on_relation(RelationMessage message) {
+        const Oid oid = message.oid;
+        if (replaying_) {
+            undescribed_[oid] = std::move(message);
+        } else {
+            undescribed_.erase(oid);
+            rows_.describe(std::move(message), transaction_.xid);
+        }
+    }
+
+    void on_truncate(const std::vector<Oid>& relations) {
+        if (is_new(relations)) rows_.truncate(relations);
     }
 
     void begin(CommitId transaction) {
@@ -170,8 +232,7 @@ private:
         in_transaction_ = true;
         has_changes_ = false;
         if (replaying_) return;
-        const Timestamp time{std::chrono::microseconds{transaction.time + epoch_shift_micros}};
-        recorder_.begin({std::to_string(transaction.xid), {to_text(transaction.lsn)}, time});
+        recorder_.begin({std::to_string(transaction.xid), {to_text(transaction.lsn)}, commit_time()});
     }
 
     void commit(Lsn end) {
@@ -185,18 +246,26 @@ private:
         recorder_.commit(position_.encode());
     }
 
-    // Whether a change that belongs in the log is not there yet.
-    bool is_new() {
+    // Call for each change: whether its transaction is known to be in the log. A change to a table that is not captured
+    // makes it the last commit too, since the table may be captured by the time that we replay from there.
+    bool is_repeat() {
         if (!in_transaction_) WireReader::malformed();
-        if (replaying_ && transaction_ != position_.last_commit) diverged();
         has_changes_ = true;
-        return !replaying_;
+        return replaying_ && (spool_ || transaction_ == position_.last_commit);
     }
 
-    // A change to a table that is not in the log counts too, since the table may be by the time that we start again.
     bool is_new(std::span<const Oid> relations) {
-        return (!replaying_ || std::ranges::any_of(relations, [&](Oid oid) { return rows_.is_captured(oid); })) &&
-               is_new();
+        if (is_repeat()) return false;
+        if (replaying_) {
+            if (std::ranges::any_of(relations, [&](Oid oid) { return rows_.is_captured(oid); })) diverged();
+            return false;
+        }
+        if (undescribed_.empty()) [[likely]]
+            return true;
+        for (const Oid oid : relations) {
+            if (auto held = undescribed_.extract(oid)) rows_.describe(std::move(held.mapped()), transaction_.xid);
+        }
+        return true;
     }
 
     void on_message(const LogicalMessage& message) {
@@ -205,8 +274,9 @@ private:
             if (message.end <= position_.lsn) return;
             pass(message.end);
             if (position_.lsn < message.end) return;
-        } else if (!is_new()) {
-            return;
+        } else {
+            if (is_repeat()) return;
+            if (replaying_) diverged();
         }
         recorder_.mark(mark::Message{std::string(message.prefix), std::string(message.content), message.transactional});
     }
@@ -215,7 +285,7 @@ private:
     void pass_before(Lsn lsn) {
         if (last_commit_due_ && lsn > position_.last_commit.lsn) diverged();
         if (lsn >= position_.lsn) replaying_ = false;
-        if (options_.until != Lsn{} && lsn >= options_.until) move_to(options_.until);
+        if (until_ != Lsn{} && lsn >= until_) move_to(until_);
     }
 
     void pass(Lsn lsn) {
@@ -230,34 +300,40 @@ private:
     }
 
     [[noreturn]] void diverged() const {
-        throw Error{
-            ErrorKind::needs_person,
+        throw history_gap(
             fmt::format("the source's history before {} is not the one in the log: it was restored from a backup",
-                        to_text(position_.lsn)),
-            start_again(options_.source_name)};
+                        to_text(position_.lsn)));
     }
 
-    const StreamOptions options_;
+    const StreamContext context_;
+    const Lsn until_;
     Recorder& recorder_;
     RowDecoder rows_;
     RowMessage row_;
     WalPosition position_;
-    bool replaying_;
-    bool last_commit_due_;
+    bool replaying_ = false;
+    bool last_commit_due_ = false;
+    std::unordered_map<Oid, RelationMessage> undescribed_;
     CommitId transaction_;
     bool in_transaction_ = false;
     bool has_changes_ = false;
     Clock::duration lag_{};
-    std::optional<Clock::time_point> silent_since_;
-    Interval ping_{ping_after};
-    ReplicationLink link_;
+
+    StallWatch stall_;
+    bool moved_ = true;  // Since the stream last ran dry.
+    Lsn sent_{};
+    Clock::time_point still_since_;
+    Clock::time_point next_look_;
+
+    std::optional<SpoolReader> spool_;     // While it is being played.
+    Lsn spool_end_{};                      // Zero once it is discarded.
+    std::optional<ReplicationLink> link_;  // From then on.
 };
 
 }  // namespace
 
-std::unique_ptr<ChangeStream> open_stream(const Address& address, const StreamOptions& options, SourceTables& tables,
-                                          Recorder& recorder, const std::stop_token& stop) {
-    return std::make_unique<Stream>(address, options, tables, recorder, stop);
+std::unique_ptr<ChangeStream> open_stream(StreamContext context, const std::optional<SpoolExtent>& spool, Lsn until) {
+    return std::make_unique<Stream>(std::move(context), spool, until);
 }
 
 }  // namespace tailrace::postgres
