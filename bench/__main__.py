@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterator, Sequence
 
-from bench import backlog, first_copy, latency, machine, many_tables, memory, report, snapshot, topics
+from bench import backlog, first_copy, latency, machine, many_tables, memory, report, snapshot, topics, verify
 from bench.loads import LOADS
 from bench.options import Options
 from bench.servers import SETTINGS
@@ -14,6 +14,7 @@ _OTHER_BENCHMARKS = {
     "copy": first_copy.run,
     "latency": latency.run,
     "snapshot": snapshot.run,
+    "verify": verify.run,
     "memory": memory.run,
     "scale": many_tables.run,
     "topics": topics.run,

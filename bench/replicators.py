@@ -43,6 +43,10 @@ class Replicator(ABC):
         self.require_running()
         return bool(value(self.target_db, f"SELECT EXISTS (SELECT FROM markers WHERE id = {marker})"))
 
+    def catch_up(self) -> None:
+        marker = write_marker(self.servers)
+        wait_until(lambda: self.has_marker(marker))
+
     def drain(self, marker: int) -> Usage:
         """Times everything from starting up until the marker is visible."""
         meter = Meter(self.servers)
@@ -71,6 +75,9 @@ class Sync(Replicator):
     def snapshot(self, table: str) -> None:
         """Has the running sync copy the table again, and returns when it has."""
         self._program.run("snapshot", table, "--wait")
+
+    def verify(self, *flags: str, status: int = 0) -> str:
+        return self._program.run("verify", "--json", *flags, status=status)
 
     def has_confirmed(self, lsn: str) -> bool:
         slot = f"pg_replication_slots WHERE slot_name = 'tailrace_{self.name}'"

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bench import probe, replicators, rows
-from bench.meter import Meter, Usage, wait_until
+from bench.meter import Meter, Usage
 from bench.options import Options
 from bench.report import Comparison, Goal, Side, progress
 from bench.servers import Servers, contents, fresh_servers, require_equal, value
@@ -69,7 +69,7 @@ def _measure(servers: Servers, sync: replicators.Sync, count: int, seconds: floa
     """For `seconds`, or if that is None, from the request for a snapshot until its last row is at the target."""
     meter = Meter(servers)
     sync.start(meter)
-    _catch_up(servers, sync)
+    sync.catch_up()
     done = threading.Event()
     first_probe = 1 - value(servers.source_db, "SELECT least(min(id), 0) FROM items")
     numbers = itertools.takewhile(lambda _: not done.is_set(), itertools.count(first_probe))
@@ -87,19 +87,14 @@ def _measure(servers: Servers, sync: replicators.Sync, count: int, seconds: floa
                 sync.snapshot("items")
             else:
                 time.sleep(seconds)
-            _catch_up(servers, sync)
+            sync.catch_up()
             usage = meter.until(lambda: True)
         finally:
             done.set()
         samples = [sample * 1000 for sample in probing.result()]
-    _catch_up(servers, sync)
+    sync.catch_up()
     sync.stop()
     if len(samples) < 2:
         raise RuntimeError("the snapshot was too short to measure; raise --scale")
     cuts = statistics.quantiles(samples, n=100, method="inclusive")
     return _Result({"p50": cuts[49], "p99": cuts[98], "max": max(samples)}, usage)
-
-
-def _catch_up(servers: Servers, sync: replicators.Sync) -> None:
-    marker = replicators.write_marker(servers)
-    wait_until(lambda: sync.has_marker(marker))

@@ -20,12 +20,13 @@ struct Arguments {
     std::map<std::string, std::string, std::less<>> settings;  // By the keys of control/settings.h.
     bool once = false;
 
-    // run, snapshot, pause, resume and rejects
+    // run, snapshot, pause, resume, rejects, verify and cutover
     std::optional<std::string> listen;
     std::vector<std::string> tables;
     std::string sink;
     bool wait = false;
     bool retry = false;
+    bool repair = false;
 
     bool offline = false;
     bool sql = false;
@@ -61,6 +62,8 @@ Exit snapshot_command(const Arguments& arguments);
 Exit pause_command(const Arguments& arguments);
 Exit resume_command(const Arguments& arguments);
 Exit rejects_command(const Arguments& arguments);
+Exit verify_command(const Arguments& arguments);
+Exit cutover_command(const Arguments& arguments);
 Exit drop_command(const Arguments& arguments);
 Exit topics_command(const Arguments& arguments);
 Exit publish_command(const Arguments& arguments);

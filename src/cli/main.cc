@@ -49,6 +49,14 @@ constexpr const char* rejects_examples = R"(Examples:
   tailrace rejects replica --format csv
   tailrace rejects replica --retry)";
 
+constexpr const char* verify_examples = R"(Examples:
+  tailrace verify
+  tailrace verify replica --repair)";
+
+constexpr const char* cutover_examples = R"(Examples:
+  With the application stopped:
+    tailrace cutover replica)";
+
 constexpr const char* check_examples = R"(Examples:
   tailrace check postgres://cdc@db/shop postgres://app@replica/shop
   tailrace check postgres://cdc@db/shop --sql > fixes.sql
@@ -149,6 +157,19 @@ void add_control_commands(CLI::App& app, Arguments& arguments) {
     add_output_options(*rejects, arguments);
 }
 
+void add_comparing_commands(CLI::App& app, Arguments& arguments) {
+    CLI::App* verify =
+        add_command(app, arguments, "verify", "Compare source and target while both change", verify_examples);
+    verify->add_option("SINK", arguments.sink, "As `tailrace status` shows it (default: every sink)")->check(not_empty);
+    verify->add_flag("--repair", arguments.repair, "Copy again the rows that differ");
+    verify->add_flag("--json", arguments.json, "Print JSON");
+
+    add_command(app, arguments, "cutover", "End a migration: drain, set sequences, verify", cutover_examples)
+        ->add_option("SINK", arguments.sink, "As `tailrace status` shows it")
+        ->required()
+        ->check(not_empty);
+}
+
 void add_topic_commands(CLI::App& app, Arguments& arguments) {
     add_output_options(
         *add_command(app, arguments, "topics", "List topics with their offsets and schemas", topics_examples),
@@ -225,6 +246,7 @@ Exit run(std::span<char*> typed) {
     status->add_flag("--json", arguments.json, "Print JSON");
 
     add_control_commands(app, arguments);
+    add_comparing_commands(app, arguments);
 
     CLI::App* drop =
         add_command(app, arguments, "drop", "Remove a sink, a topic, or a source with its slot and log", drop_examples);
@@ -252,6 +274,8 @@ Exit run(std::span<char*> typed) {
     if (app.got_subcommand("pause")) return pause_command(arguments);
     if (app.got_subcommand("resume")) return resume_command(arguments);
     if (app.got_subcommand("rejects")) return rejects_command(arguments);
+    if (app.got_subcommand("verify")) return verify_command(arguments);
+    if (app.got_subcommand("cutover")) return cutover_command(arguments);
     if (drop->parsed()) return drop_command(arguments);
     if (app.got_subcommand("topics")) return topics_command(arguments);
     if (app.got_subcommand("publish")) return publish_command(arguments);

@@ -216,7 +216,8 @@ private:
                 return !is_wanted || (table.copies_queued == 0 && table.phase == TablePhase::current);
             });
         });
-        for (const std::string& name : order_.sink.empty() ? run_.sink_names() : std::vector{order_.sink}) {
+        for (const std::string& name : run_.sink_names()) {
+            if (!order_.sink.empty() && name != order_.sink) continue;
             const SourceRun::SinkView sink = started(name);
             const bool is_out = !sink.is_present || sink.record.paused || is_detached(sink.progress);
             if (!order_.sink.empty() || !is_out) wait_for_sink(name, end);

@@ -113,11 +113,6 @@ constexpr auto for_sources = std::to_array<Setting<S>>({
      }},
     {"ack", "--ack", "WORD", "The source may forget what the log has (default), or only what all sinks have",
      [](S& all, SettingText value) { all.capture.confirm_for_sinks = to_choice<bool>(value, {"log", "sinks"}); }},
-    {"stall_timeout", "--stall-timeout", "TIME", "Restart a stream that stands still for no reason (default 60s)",
-     [](S& all, SettingText value) {
-         all.source.stall_timeout = parse_duration(value.text, value.label);
-         if (all.source.stall_timeout < 1s) refuse(value, "is too short", "Give at least 1s.");
-     }},
     {"copy_workers", "--copy-workers", "N", "Connections that read a whole copy (default 2)",
      [](S& all, SettingText value) {
          all.capture.copy_workers = static_cast<unsigned>(to_count(value, 1, most_copy_workers));

@@ -156,11 +156,11 @@ SourceStatus SourceRun::tick(bool thorough) {
         try {
             work();
         } catch (const Error& error) {
-            const bool said = progress().activity == Activity::failed || thorough_trouble_ == error.message();
+            const bool said = progress().activity == Activity::failed || last_trouble_ == error.message();
             if (!said) report::warning(last_trouble_ = error.message(), error.remedy());
         }
     };
-    const bool due = housekeeping_.due() || last;
+    const bool due = housekeeping_.due() || thorough;
     if (due) despite_trouble([&] { keeper_.tend(thorough); });
     SourceStatus now = status();
     despite_trouble([&] {

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -79,6 +80,12 @@ class Runner:
     def sql(self, step: Step, side: str, session: str) -> None:
         assert not step.rows, "only `expect` and `wait until` check rows"
         self._run(step, side, session)
+
+    @verb("source in the background")
+    def sql_in_the_background(self, step: Step) -> None:
+        """For a statement that waits until a later step lets it go."""
+        session = self._sides["source"].session("background")
+        threading.Thread(target=session.run, args=["\n".join(step.text)], daemon=True).start()
 
     @verb("both")
     def both(self, step: Step) -> None:

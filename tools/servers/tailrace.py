@@ -59,11 +59,12 @@ class Tailrace:
             self._process.terminate()
         self.wait(timeout=60)
 
-    def run(self, command: str, *arguments: str) -> None:
-        """Runs another command beside the sync."""
+    def run(self, command: str, *arguments: str, status: int = 0) -> str:
+        """Runs another command beside the sync, and returns what it printed."""
         result = subprocess.run(self._command(command, *arguments), capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            raise RuntimeError(f"tailrace {command} failed with status {result.returncode}\n{result.stderr}")
+        if result.returncode != status:
+            raise RuntimeError(f"tailrace {command} ended with status {result.returncode}\n{result.stderr}")
+        return result.stdout
 
     def status(self) -> Any:
         return json.loads(subprocess.check_output(self._command("status", "--json")))

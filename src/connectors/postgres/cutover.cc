@@ -180,8 +180,8 @@ public:
 private:
     std::map<TableId, TableName> names() {
         std::map<TableId, TableName> names;
-        for (const Claim& claim : Ledger{connection_, feed_}.claims()) {
-            if (claim.log == feed_.log) names[claim.table] = claim.name;
+        for (const Claim& claim : Ledger{connection_, feed_, options_.state_schema}.claims()) {
+            if (claim.log == feed_.log && claim.state != Claim::State::dropped) names[claim.table] = claim.name;
         }
         return names;
     }

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/sink_fit.h"

@@ -13,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-
 // Columns that only some versions have are read through JSON.
 constexpr const char* slot_query = R"(
 SELECT plugin = 'pgoutput' AND database = current_database(), (later ->> 'two_phase')::bool, active_pid,

@@ -170,12 +170,14 @@ private:
 
     static Holding::State state_of(const std::optional<Claim>& claim) {
         if (!claim) return Holding::State::absent;
-        return claim->state == Claim::State::consistent ? Holding::State::current : Holding::State::copying;
+        const bool is_whole = claim->state == Claim::State::consistent && claim->chunks == Claim::Chunks::none;
+        return is_whole ? Holding::State::current : Holding::State::copying;
     }
 
     std::optional<Claim> claim_of(Connection& connection, TableId table) const {
-        for (Claim& claim : Ledger{connection, feed_}.claims()) {
-            if (claim.log == feed_.log && claim.table == table) return std::move(claim);
+        for (Claim& claim : Ledger{connection, feed_, options_.state_schema}.claims()) {
+            if (claim.log == feed_.log && claim.table == table && claim.state != Claim::State::dropped)
+                return std::move(claim);
         }
         return std::nullopt;
     }

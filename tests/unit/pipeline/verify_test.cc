@@ -163,8 +163,8 @@ private:
 
     void play(const Write& change, std::vector<Item>& rows) const {
         if (!change.before) return rows.push_back(*change.after);
-        const auto row = has_key_ ? std::ranges::find(rows, change.before->id, &Item::id)
-                                  : std::ranges::find(rows, *change.before);
+        const auto row =
+            has_key_ ? std::ranges::find(rows, change.before->id, &Item::id) : std::ranges::find(rows, *change.before);
         if (!change.after) {
             rows.erase(row);
         } else {
@@ -178,7 +178,9 @@ private:
 
     void copy_rows(const std::vector<KeyText>& keys) {
         deliver();
-        const auto is_wanted = [&](const Item& row) { return keys.empty() || std::ranges::contains(keys, KeyText{row.id}); };
+        const auto is_wanted = [&](const Item& row) {
+            return keys.empty() || std::ranges::contains(keys, KeyText{row.id});
+        };
         std::erase_if(target, is_wanted);
         std::ranges::copy_if(source, std::back_inserter(target), is_wanted);
     }

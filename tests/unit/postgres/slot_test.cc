@@ -41,7 +41,8 @@ struct History : testing::Test {
     std::string verdict() {
         CaptureState state{.source_identity = "postgres 1 2 tailrace_shop", .position = kept.encode()};
         state.tables[TableId{1}].in_log = true;
-        const auto broken = break_in_history(state, WalPosition::decode(state.position), server, slot, {.name = "shop"});
+        const auto broken =
+            break_in_history(state, WalPosition::decode(state.position), server, slot, {.name = "shop"});
         if (!broken) return "continues";
         if (broken->kind() == ErrorKind::passing) return "waits";
         return broken->code() == error_code::history_gap ? "gap" : "refused";

@@ -1,0 +1,67 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/report.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/connectors.h"
+#include "cli/signals.h"
+#include "cli/sink_at_hand.h"
+#include "cli/verdicts.h"
+
+namespace tailrace::cli {
+namespace {
+
+void sum_up(const SinkVerdict& verdict, bool repairs) {
+    const auto count = [&](TableVerdict::Outcome outcome) {
+        return static_cast<std::size_t>(std::ranges::count(verdict.tables, outcome, &TableVerdict::outcome));
+    };
+    const std::size_t different = count(TableVerdict::Outcome::different);
+    if (verdict.is_right()) {
+        report::info(fmt::format("{} is {}equal to {} in {}.", verdict.sink,
+                                 count(TableVerdict::Outcome::repaired) > 0 ? "now " : "", verdict.source,
+                                 counted(verdict.tables.size(), "table")));
+    } else if (different > 0) {
+        report::info(
+            fmt::format("{} differs from {} in {}.{}", verdict.sink, verdict.source, counted(different, "table"),
+                        repairs ? "" : fmt::format(" To mend it, run `tailrace verify {} --repair`.", verdict.sink)));
+    } else {
+        report::info(fmt::format("{} could not be compared in full with {}.", verdict.sink, verdict.source));
+    }
+}
+
+}  // namespace
+
+Exit verify_command(const Arguments& arguments) {
+    const DataDirectory directory{arguments.data};
+    const std::stop_token stop = stop_on_signal(Exit::failed);
+    Operator control{directory, &resolve_address, stop};
+    const std::vector<SavedSink> sinks = control.sinks(arguments.sink);
+    if (sinks.empty()) {
+        throw Error{ErrorKind::usage, fmt::format("{} has no sink to verify", arguments.data),
+                    "Check --data, or give `tailrace sync` a target."};
+    }
+
+    std::vector<SinkVerdict> verdicts;
+    for (const SavedSink& sink : sinks) {
+        SinkVerdict& verdict = verdicts.emplace_back(sink.name, sink.source.name);
+        try {
+            const SinkAtHand opened{control, directory, sink, stop};
+            verdict.tables = verify(opened.verified(), arguments.repair ? Repair::yes : Repair::no);
+        } catch (const Error& error) {
+            verdict.failure = error;
+            report::error(error.within(sink.name));
+            continue;
+        }
+        if (!arguments.json) {
+            const std::string heading = fmt::format("sink {}, from {}\n", sink.name, sink.source.name);
+            report::output((sinks.size() > 1 ? heading : "") + to_text(verdict.tables));
+        }
+        sum_up(verdict, arguments.repair);
+    }
+    if (arguments.json) report::output(to_json(verdicts));
+    return std::ranges::all_of(verdicts, &SinkVerdict::is_right) ? Exit::done : Exit::failed;
+}
+
+}  // namespace tailrace::cli
