@@ -63,6 +63,12 @@ public:
         for (const auto& [table, offset] : copies) tables_.wait_for_copy(table, offset);
     }
 
+    // After a failure: the entry of the mark that was being followed, if one was.
+    [[nodiscard]] std::optional<Offset> refused_mark() const {
+        return following_marks_ ? std::optional{read_to_} : std::nullopt;
+    }
+    void commit_before(std::optional<Offset> entry) { commit_before_ = entry; }
+
     // With `at_join`, what the target has counts for nothing until the join's entry is delivered.
     void run(bool at_join, const std::stop_token& log_complete, const std::stop_token& stop) {
         if (!at_join) heed_wishes();
@@ -106,10 +112,13 @@ private:
             commit_now_ |= chunk && !again;
             piece_.add(std::move(frame.batches), frame.bytes);
             if (piece_.bytes() >= piece_bytes) flush();
+            following_marks_ = true;
             for (const Mark& mark : frame.marks) tables_.follow(mark);
+            following_marks_ = false;
         }
         if (!stored.ends_entry) return;
         read_to_ = next(stored.offset);
+        commit_now_ |= read_to_ == commit_before_;
         if (again) {
             commit_now_ |= !is_reading_again();
         } else {
@@ -228,6 +237,8 @@ private:
     Piece piece_;
     bool open_ = false;
     bool commit_now_ = false;
+    std::optional<Offset> commit_before_;
+    bool following_marks_ = false;
     std::size_t marks_ = 0;
     Clock::time_point commit_by_;
 
@@ -254,6 +265,7 @@ public:
     void attempt(const std::function<void()>& progressed, const std::stop_token& log_complete,
                  const std::stop_token& stop) {
         if (!late_) late_ = is_late_for(log_);
+        std::optional<Offset> refused_mark;
         for (std::optional<Offset> refused_at;;) {
             const std::unique_ptr<SinkSession> session = sink_.open(options_.feed, stop);
             const SinkState state = session->state();
@@ -263,14 +275,16 @@ public:
             Delivery delivery{log_, *session, state, start, options_, progress_, progressed};
             try {
                 if (refused_at && !start.at_join) delivery.wait_for(coming_copies(state, start.from.cursor.offset));
+                delivery.commit_before(refused_mark);
                 delivery.run(start.at_join, log_complete, stop);
                 return;
             } catch (const Error& error) {
                 const Offset offset = progress_.with([](const Progress& shown) { return shown.offset; });
-                if (error.kind() != ErrorKind::needs_person || error.code() == error_code::detached ||
-                    std::exchange(refused_at, offset) == offset || coming_copies(state, offset).empty()) {
-                    throw;
-                }
+                if (error.kind() != ErrorKind::needs_person || error.code() == error_code::detached) throw;
+                // The user may now change the table, so it must have all that was written for it as it is.
+                if (const auto mark = delivery.refused_mark(); mark > offset && std::exchange(refused_mark, mark) != mark)
+                    continue;
+                if (std::exchange(refused_at, offset) == offset || coming_copies(state, offset).empty()) throw;
             }
         }
     }

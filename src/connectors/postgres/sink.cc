@@ -183,6 +183,7 @@ public:
     // After an error the server skips all that was sent ahead, COMMIT included. But a wrong count is no error to it.
     void commit(const Checkpoint& checkpoint, bool durable) override {
         explaining([&] {
+            tables_.expect_changes_explained();
             note_claims();
             ledger_.move_checkpoint(checkpoint_.cursor, checkpoint);
             if (connection_.has_unchecked_counts()) connection_.settle();

@@ -173,6 +173,16 @@ void Claims::store(const Claim& claim) {
     ++revision_;
 }
 
+TableName Claims::present_name(const Claim& claim) const {
+    const Oid named = connection_.query("SELECT to_regclass($1)::oid", {quote(claim.name)}).first().number<Oid>();
+    const auto is_named = [&](const auto& other) { return other.second.layout.table == named; };
+    if (named == claim.layout.table || (named != 0 && std::ranges::none_of(claims_, is_named))) return claim.name;
+    const Result found = connection_.query(name_query, {std::to_string(claim.layout.table)});
+    if (found.empty()) return claim.name;
+    Fields row = found.first();
+    return {row.text(), row.text()};
+}
+
 bool Claims::notice_rename(Claim& claim, const TableName& name) {
     if (claim.name == name) return true;
     const std::optional<TargetTable> there = inspect(connection_, name);

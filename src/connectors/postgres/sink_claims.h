@@ -32,6 +32,8 @@ public:
     void store(const Claim& claim);
     // Gives the table the source's name for it, which another of ours may have to give up. Stores the claim.
     void rename(Claim& claim, const TableName& name);
+    // The claim's own, unless the user has renamed the table.
+    [[nodiscard]] TableName present_name(const Claim& claim) const;
     // For a table that the user has renamed ahead of us. Returns whether they have.
     bool notice_rename(Claim& claim, const TableName& name);
     void release(TableId table);

@@ -21,13 +21,16 @@ const TargetColumn* Layout::locate(const TargetTable& target, ColumnId id, std::
         return table == target.oid ? place.number == column.number : place.name == column.name;
     };
     const TargetColumn* named = target.find(name);
+    const bool is_taken =
+        named != nullptr && std::ranges::any_of(places, [&](const Place& any) { return is_at(any, *named); });
     if (const Place* place = find(id)) {
-        if (named != nullptr && (name == place->name || is_at(*place, *named))) return named;
+        if (named != nullptr && (is_at(*place, *named) || (name == place->name && !is_taken))) return named;
         const TargetColumn* old = target.find(place->name);
         if (old != nullptr && (is_at(*place, *old) || (named == nullptr && !name.empty()))) return old;
+        const auto renamed = std::ranges::find(target.columns, place->number, &TargetColumn::number);
+        if (table == target.oid && renamed != target.columns.end() && !name.empty()) return &*renamed;
     }
-    if (named == nullptr) return nullptr;
-    return std::ranges::any_of(places, [&](const Place& other) { return is_at(other, *named); }) ? nullptr : named;
+    return is_taken ? nullptr : named;
 }
 
 Layout layout_of(const TableSchema& schema, const TargetTable& table) {

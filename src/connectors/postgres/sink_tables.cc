@@ -40,13 +40,36 @@ const Destination& SinkTables::destination(const SchemaPtr& schema) {
         definer_.follow_types_of(*schema);
         claims_.store(claim);
     }
-    TargetTable table = inspect_existing(connection_, claim.has_stage ? ledger_.stage_of(claim) : claim.name);
+    TargetTable table =
+        inspect_existing(connection_, claim.has_stage ? ledger_.stage_of(claim) : claims_.present_name(claim));
+    if (!claim.has_stage && claim.layout.lag != Lag::behind) allow_for_early_change(claim, *schema, table);
     throw_first(check_fit(table, as_at_target(*schema, claim.layout, table), definer_.role()));
     const std::vector<std::string> names = names_at_target(*schema, claim.layout, table);
     Destination to{schema, std::move(table), names};
     to.lenient = claim.adopted || claim.chunks != Chunks::none;
     if (claim.chunks == Chunks::replacing) to.written_keys = ledger_.written_keys_of(claim);
     return destinations_.insert_or_assign(schema->id, std::move(to)).first->second;
+}
+
+// The user may have made a change that the log has yet to bring, and rows from before it may share its transaction.
+// They go to wherever their columns are now, but are committed only if the change does come.
+void SinkTables::allow_for_early_change(Claim& claim, const TableSchema& schema, const TargetTable& table) {
+    const auto moved = std::ranges::find_if(schema.columns, [&](const Column& column) {
+        const TargetColumn* found = claim.layout.locate(table, column.id, column.name);
+        return found == nullptr || found->name != column.name;
+    });
+    if (table.name == claim.name && moved == schema.columns.end()) return;
+    Problems problems = table.name == claim.name ? check_fit(table, schema, definer_.role()) : Problems{};
+    std::erase_if(problems, &Problem::is_warning);
+    problems.push_back({fmt::format("table {} or one of its columns was renamed at the target, and not at the source",
+                                    claim.name.display()),
+                        "Put the name back, and run the same command again."});
+    unexplained_.insert_or_assign(schema.id, problems.front());
+    claim.layout.lag = Lag::behind;
+}
+
+void SinkTables::expect_changes_explained() const {
+    if (!unexplained_.empty()) throw unexplained_.begin()->second.error();
 }
 
 bool SinkTables::has_deferrable(TableId table) {
@@ -301,6 +324,7 @@ void SinkTables::alter(const SchemaPtr& before, const SchemaPtr& after) {
     if (!claim.is_copied() && claim.chunks == Chunks::none) return;
 
     const Claim was = claim;
+    unexplained_.erase(after->id);
     conform(claim, after, false);
     if (claim.has_stage) {
         const TargetTable table = inspect_existing(connection_, claim.name);
@@ -320,6 +344,7 @@ void SinkTables::invalidate(TableId table) {
     drop_working_tables(claim);
     claim.state = State::copying;
     store(claim);
+    unexplained_.erase(table);
 }
 
 void SinkTables::release(TableId table) {

@@ -21,6 +21,9 @@ public:
     void forget_destinations() { destinations_.clear(); }
     [[nodiscard]] bool has_deferrable(TableId table);
 
+    // Before a commit. Throws if rows went to a table that the user has changed and the source has not.
+    void expect_changes_explained() const;
+
     void begin_copy(const SchemaPtr& schema);
     void finish_copy(const SchemaPtr& schema);
     void begin_chunks(const SchemaPtr& schema, bool all_rows);
@@ -35,6 +38,7 @@ public:
 private:
     // Our claim on the table, unless the table has gone.
     std::optional<Claim> surviving_claim(const TableSchema& schema);
+    void allow_for_early_change(Claim& claim, const TableSchema& schema, const TargetTable& table);
     void conform(Claim& claim, const SchemaPtr& schema, bool before_full_copy);
     void leave_behind(Claim& claim, const TableSchema& schema);
     void make_key(const Claim& claim);
@@ -51,6 +55,7 @@ private:
     Ledger& ledger_;
     Claims& claims_;
     std::unordered_map<TableId, Destination> destinations_;
+    std::unordered_map<TableId, Problem> unexplained_;
 };
 
 }  // namespace tailrace::postgres

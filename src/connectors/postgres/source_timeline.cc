@@ -118,6 +118,8 @@ void SchemaTimeline::forget(TableId id) {
 
 // Drops go first, since another table may be taking the name.
 bool SchemaTimeline::reach(Lsn lsn) {
+    // So that a sink which stops at the change can first commit all that came before it.
+    if (is_due(lsn) && !recorder_.in_transaction()) recorder_.end_entry();
     for (const bool drops : {true, false}) {
         if (!is_due(lsn)) break;
         std::map<TableId, std::size_t> due;
