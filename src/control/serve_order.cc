@@ -43,6 +43,7 @@ public:
         } else {
             answer(run_.desk().request_copy({order_.tables, order_.sink, order_.condition, order_.keys}));
         }
+        for (const std::string& name : audience()) revive_for_copy(name);
         if (order_.wait) wait_for_copies();
     }
 
@@ -206,9 +207,28 @@ private:
         run_.revive_sink(order_.sink, {});
     }
 
+    [[nodiscard]] std::vector<std::string> audience() const {
+        std::vector<std::string> names = run_.sink_names();
+        std::erase_if(names, [&](const std::string& name) { return !order_.sink.empty() && name != order_.sink; });
+        return names;
+    }
+
+    // With the request in the log, a sink passes over the changes that it failed at. If not, it says so again.
+    void revive_for_copy(const std::string& name) {
+        const Progress sink = run_.view(name).progress;
+        if (sink.activity != Activity::failed || is_detached(sink) || !revived_.insert(name).second) return;
+        report::info(name + ": going on, with the copy");
+        try {
+            run_.revive_sink(name, stop_);
+        } catch (const Error&) {
+            if (!order_.sink.empty()) throw;
+        }
+    }
+
     // Without a named sink, those that are known to be out of action are not waited for.
     void wait_for_copies() {
         const Offset end = end_once([&](const Progress& source) {
+            for (const std::string& name : audience()) revive_for_copy(name);
             if (!order_.sink.empty()) expect_no_paused_table(going(order_.sink));
             return std::ranges::all_of(source.tables, [&](const auto& each) {
                 const auto& [id, table] = each;
@@ -216,8 +236,8 @@ private:
                 return !is_wanted || (table.copies_queued == 0 && table.phase == TablePhase::current);
             });
         });
-        for (const std::string& name : run_.sink_names()) {
-            if (!order_.sink.empty() && name != order_.sink) continue;
+        for (const std::string& name : audience()) {
+            revive_for_copy(name);
             const SourceRun::SinkView sink = started(name);
             const bool is_out = !sink.is_present || sink.record.paused || is_detached(sink.progress);
             if (!order_.sink.empty() || !is_out) wait_for_sink(name, end);
@@ -228,6 +248,7 @@ private:
     const Order& order_;
     const std::stop_token& stop_;
     std::map<std::string, Clock::time_point> failing_since_;
+    std::set<std::string> revived_;
 };
 
 }  // namespace

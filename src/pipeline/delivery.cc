@@ -282,7 +282,8 @@ public:
                 const Offset offset = progress_.with([](const Progress& shown) { return shown.offset; });
                 if (error.kind() != ErrorKind::needs_person || error.code() == error_code::detached) throw;
                 // The user may now change the table, so it must have all that was written for it as it is.
-                if (const auto mark = delivery.refused_mark(); mark > offset && std::exchange(refused_mark, mark) != mark)
+                if (const auto mark = delivery.refused_mark();
+                    mark > offset && std::exchange(refused_mark, mark) != mark)
                     continue;
                 if (std::exchange(refused_at, offset) == offset || coming_copies(state, offset).empty()) throw;
             }

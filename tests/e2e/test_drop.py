@@ -46,9 +46,10 @@ def test_without_consent_it_only_says_what_would_be_lost(shop, source, tailrace)
     assert source.footprint() == ["tailrace_shop", "tailrace_shop"]
 
 
-def test_refused_while_a_sync_runs(shop, source, tailrace):
-    shop.start()
+def test_is_handed_to_a_running_sync(shop, source, tailrace):
+    run = shop.start()
     shop.catch_up()
-    tailrace.run("drop", "shop", "--yes").fails("running|in use")
-    source.run("DELETE FROM items WHERE id = 1")
-    shop.wait_until_equal()
+    tailrace.run("drop", "shop", "--yes").succeeds()
+    run.succeeds()
+    assert not source.footprint()
+    assert not tailrace.segments()

@@ -32,8 +32,9 @@ def test_late_sink_gets_a_copy_of_which_others_see_nothing(both_kinds, source, t
     late = new_target("late")
     with Background(source, write_some, 0.002):
         pair = Pipeline(tailrace, source, target, late)
-        pair.start("--chunk-size", "3")
-        pair.catch_up()
+        run = pair.start("--chunk-size", "3")
+        wait_for(lambda: "late: applying changes to 2 tables" in run.stderr, lambda: f"the copies:\n{run}")
+    assert "public.items for late" in run.stderr
     pair.catch_up()
     assert not Pipeline(tailrace, source, late).differences()
     assert target.run(VERSIONS_OF_ROWS) == before
@@ -84,7 +85,7 @@ def test_with_ack_sinks_a_lost_data_directory_costs_no_copy(both_kinds, source, 
         run.kill()
         shutil.rmtree(tailrace.data)
         pair.start()
-        pair.catch_up()
+        wait_for(lambda: int(behind.run("SELECT count(*) FROM ledger")[0]) > 300, "the other to pass it")
     pair.catch_up()
     pair.expect_equal()
     assert [each.run(VERSIONS_OF_ROWS) for each in pair.targets] == before

@@ -21,7 +21,7 @@ DEFINITIONS = """
     SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
     UNION ALL SELECT conrelid::regclass || ' ' || pg_get_constraintdef(oid) FROM pg_constraint
         WHERE connamespace = 'public'::regnamespace AND contype <> 'n'
-    UNION ALL SELECT concat_ws(' ', table_name, column_name, column_default, is_nullable, identity_generation)
+    UNION ALL SELECT concat_ws(' ', table_name, column_name, column_default, is_nullable, is_identity)
         FROM information_schema.columns WHERE table_name IN ('customers', 'orders')
     ORDER BY 1
 """
@@ -39,6 +39,7 @@ def test_application_can_insert_after_a_cutover(pipeline, source, target, tailra
 
     run = tailrace.run("cutover", "mirror").succeeds()
     assert "views: public.totals" in run.stdout, run
+    assert "GENERATED ALWAYS of identities: public.customers.id" in run.stdout, run
     pipeline.expect_equal()
     assert target.run(DEFINITIONS) == source.run(DEFINITIONS)
 

@@ -2,6 +2,9 @@
 
 import socket
 
+import pytest
+
+from tests.support.postgres import VERSIONS
 from tests.support.standby import Standby, url_of_all
 from tests.support.throttle import LOOPBACK
 from tests.support.wait import wait_for
@@ -51,6 +54,21 @@ def test_promotion_of_a_standby_that_lacks_logged_commits_is_a_gap(ledger, sourc
             ledger.expect_equal()
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_promotion_without_a_copy_of_the_slot_is_a_gap(ledger, source, version):
+    ledger.sync()
+    with Standby(source, {"sync_replication_slots": "off"} if version >= 17 else {}) as standby:
+        ledger.source_url = standby.url_of_both()
+        source.run("INSERT INTO ledger VALUES (2)")
+        standby.catch_up()
+        with source.server_down():
+            ledger.source = standby.promote()
+            ledger.source.run("INSERT INTO ledger VALUES (3)")
+            ledger.sync_fails("tailrace_shop", "failover", "--on-gap recopy")
+            ledger.sync("--on-gap", "recopy")
+            ledger.expect_equal()
+
+
 def test_decoding_from_a_standby_and_on_through_its_promotion(ledger, source):
     def wait_with_a_busy_primary(condition, what):
         wait_for(lambda: source.admin("SELECT pg_log_standby_snapshot()") and source.mark() and condition(), what)
@@ -73,6 +91,7 @@ def test_decoding_from_a_standby_and_on_through_its_promotion(ledger, source):
 
         # A table that cannot be published from here must not hold up the others.
         run = ledger.start()
+        ledger.catch_up()
         source.run("CREATE TABLE later (id int PRIMARY KEY)")
         run.warns("later")
         source.run("INSERT INTO ledger VALUES (3)")

@@ -64,11 +64,11 @@ def test_after_a_stop_and_after_a_kill(shop, tailrace):
 def test_keeps_the_error_that_stopped_a_source(shop, source, tailrace):
     shop.start()
     shop.catch_up()
-    source.run("ALTER TABLE items DROP label")
-    shop.last.fails("items")
+    source.run("DROP PUBLICATION tailrace_shop")
+    shop.last.fails("tailrace_shop")
     (captured,) = tailrace.status()["sources"]
     assert captured["state"] == "failed"
-    assert "items" in captured["error"]["message"]
+    assert "tailrace_shop" in captured["error"]["message"]
     assert captured["error"]["remedy"]
     assert captured["error"]["message"][:20] in tailrace.run("status").stdout
 

@@ -46,11 +46,11 @@ def test_differences_are_named_and_mended_under_writes(busy, target, tailrace):
     for _ in range(3):
         assert {table["outcome"] for table in verdicts(tailrace, code=0).values()} == {"equal"}
 
-    target.run("UPDATE items SET label = 'wrong' WHERE id = 7")
+    target.run("UPDATE items SET body = 'wrong' WHERE id = 7")
     target.run("DELETE FROM items WHERE id = 8; INSERT INTO items VALUES (0, 0)")
     untouched = "SELECT DISTINCT xmin::text FROM items WHERE id BETWEEN 9 AND 999 ORDER BY 1"
     before = target.run(untouched)
-    expected = [("changed", "7", "label"), ("extra", "0"), ("missing", "8")]
+    expected = [("changed", "7", "body"), ("extra", "0"), ("missing", "8")]
     assert found(verdicts(tailrace, code=1)["public.items"]) == expected
 
     repaired = verdicts(tailrace, "--repair", code=0)["public.items"]

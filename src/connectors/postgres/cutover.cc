@@ -87,6 +87,8 @@ WHERE contype = 'f' AND conparentid = 0 AND conrelid = ANY($1::oid[]) AND confre
 UNION ALL
 SELECT 'generation expressions', name, false FROM columns WHERE attgenerated <> ''
 UNION ALL
+SELECT 'GENERATED ALWAYS of identities', name, false FROM columns WHERE attidentity = 'a'
+UNION ALL
 SELECT 'collations', name, false FROM columns JOIN pg_type t ON t.oid = atttypid WHERE attcollation <> typcollation
 UNION ALL
 SELECT DISTINCT 'comments', name, false FROM pg_description JOIN relations r ON classoid = 'pg_class'::regclass AND objoid = r.oid

@@ -63,7 +63,7 @@ public:
                    [this](const SchemaPtr& schema) -> const Destination& { return tables_.destination(schema); }),
           parking_(connection_, ledger_, claims_, feed.log),
           triage_(connection_, applier_, parking_, options.on_error),
-          opened_with_{checkpoint_, ledger_.tables_of(feed.log), predecessor_left_rows()},
+          opened_with_{committed_checkpoint(), ledger_.tables_of(feed.log), predecessor_left_rows()},
           may_note_lineage_(definer_.check_may_create_in(options.state_schema).empty()) {
         note_claims();
         health_.parked_changes = parking_.size();
@@ -200,6 +200,11 @@ private:
     Checkpoint open_ledger() {
         ledger_.prepare(bookkeeper_);
         return ledger_.read_checkpoint();
+    }
+
+    // The ledger has a row for a log from the first connection on.
+    [[nodiscard]] std::optional<Checkpoint> committed_checkpoint() const {
+        return checkpoint_.cursor.offset > Offset{} ? std::optional{checkpoint_} : std::nullopt;
     }
 
     bool predecessor_left_rows() {

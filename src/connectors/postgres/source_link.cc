@@ -18,7 +18,11 @@ constexpr auto longest_start = 60s;
 constexpr auto longest_goodbye = 500ms;
 
 // With a publication missing, Postgres 18 only warns, and goes on without its changes.
-constexpr std::string_view skipped_publication = "55000";
+// That it waits for a standby has the same code, and messages may be translated.
+bool is_skipped_publication(const PGresult* notice, const Error& error) {
+    const char* file = PQresultErrorField(notice, PG_DIAG_SOURCE_FILE);
+    return error.code() == "55000" && (file == nullptr || std::string_view{file} != "slot.c");
+}
 
 std::string start_command(const StreamStart& start, int server_version) {
     std::string publications;
@@ -35,7 +39,7 @@ ReplicationLink::ReplicationLink(const Address& address, const std::stop_token& 
       connection_(address, stop, Connection::Mode::replication),
       socket_(PQsocket(connection_.raw())) {
     connection_.on_notice = [this](const PGresult* notice) {
-        if (const Error error = server_error(notice); error.code() == skipped_publication) {
+        if (const Error error = server_error(notice); is_skipped_publication(notice, error)) {
             fatal_notice_ = Error{ErrorKind::needs_person, error.message(), {}, error.code()};
         }
     };

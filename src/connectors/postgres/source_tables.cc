@@ -64,7 +64,9 @@ const SourceTable& SourceTables::table(TableId id) const {
 void SourceTables::record(const Review& review, Lsn seen_at) {
     if (review.halt) throw Error{*review.halt};
     for (const auto& [id, why] : review.suspended) {
-        if (suspended_.insert(id).second) recorder_.mark(mark::TableStale{id, why.message});
+        if (!suspended_.insert(id).second) continue;
+        report::info(why.message + "; it will be copied again");
+        recorder_.mark(mark::TableStale{id, why.message});
     }
     for (const auto& [id, statement] : review.unsafe) {
         if (!recorder_.in_transaction()) recorder_.drain();

@@ -6,6 +6,7 @@
 #include <limits>
 #include <sstream>
 
+#include "base/encoding.h"
 #include "common.h"
 #include "connectors/postgres/address.h"
 #include "connectors/postgres/pgoutput.h"
@@ -16,6 +17,7 @@ namespace {
 
 using namespace std::string_literals;
 using testing::HasSubstr;
+using testing::MatchesRegex;
 
 TEST(Addresses, AreLabelledWithoutUserOrPassword) {
     for (const char* text : {"postgres://app:p%40ss@db:6432/shop", "postgresql://db:6432/shop?user=app&password=x",
@@ -266,30 +268,44 @@ TEST_F(CatalogDrift, OnlyANewFileAndAWrittenColumnTogetherAreARewrite) {
     EXPECT_THAT(drift().stale, HasSubstr("rewritten"));
 }
 
-TEST_F(CatalogDrift, LeavingThePublicationStopsAndReturningNeedsACopy) {
+TEST_F(CatalogDrift, LeavingThePublicationNeedsACopy) {
     catalog.changes.members.clear();
-    EXPECT_THAT(drift().stop, HasSubstr("taken out"));
+    EXPECT_THAT(drift().stale, HasSubstr("out of its publication"));
     catalog.changes.members[oid] = {.membership = 2};
-    EXPECT_EQ(drift().stop, "");
     EXPECT_THAT(drift().stale, HasSubstr("out of its publication"));
 }
 
-TEST_F(CatalogDrift, WhatCannotBeFollowedStopsWithItsCause) {
+TEST_F(CatalogDrift, EachChangeIsFollowedCopiedOrStopped) {
     const SourceTable original = table;
-    const auto stop_after = [&](const std::function<void()>& change) {
+    const auto after = [&](const std::function<void()>& change) {
         table = original;
         change();
-        return drift().stop;
+        const Drift found = drift();
+        if (!found.stop.empty()) return "stop: " + found.stop;
+        if (!found.stale.empty()) return "copy: " + found.stale;
+        return std::string{found.definition.value().schema->version > known.schema->version ? "altered" : "noted"};
     };
-    EXPECT_THAT(stop_after([&] { items().name.table = "goods"; }), HasSubstr("renamed to public.goods"));
-    EXPECT_THAT(stop_after([&] { items().attributes[1].name = "m"; }), HasSubstr(R"("n" renamed to "m")"));
-    EXPECT_THAT(stop_after([&] { items().attributes[1].type_name = "bigint"; }), HasSubstr("integer to bigint"));
-    EXPECT_THAT(stop_after([&] { items().attributes.pop_back(); }), HasSubstr(R"("n" dropped)"));
-    EXPECT_THAT(stop_after([&] { items().attributes[1].number = 3; }), HasSubstr(R"("n" dropped)"));
-    EXPECT_THAT(stop_after([&] { ++items().highest_attribute; }), HasSubstr("added and dropped"));
-    EXPECT_THAT(stop_after([&] { items().primary_key = {"n"}; }), HasSubstr("key changed"));
-    EXPECT_THAT(stop_after([&] { items().primary_key.clear(); }), HasSubstr("no usable key"));
-    EXPECT_THAT(stop_after([&] { items().logged = false; }), HasSubstr("unlogged"));
+    EXPECT_EQ(after([&] { items().name.table = "goods"; }), "altered");
+    EXPECT_EQ(after([&] { items().attributes[1].name = "m"; }), "altered");
+    EXPECT_EQ(after([&] { items().attributes.pop_back(); }), "altered");
+    EXPECT_EQ(after([&] { ++items().highest_attribute; }), "noted");
+    EXPECT_THAT(after([&] { items().attributes[1].type_name = "bigint"; }), MatchesRegex("copy: .*integer to bigint"));
+    EXPECT_THAT(after([&] { items().attributes[1].number = 3; }), MatchesRegex("copy: .*added and dropped"));
+    EXPECT_THAT(after([&] { items().primary_key = {"n"}; }), MatchesRegex("copy: .*key.*"));
+    EXPECT_THAT(after([&] { items().primary_key.clear(); }), MatchesRegex("stop: .*no usable key.*"));
+    EXPECT_THAT(after([&] { items().logged = false; }), MatchesRegex("stop: .*unlogged.*"));
+}
+
+TEST_F(CatalogDrift, ANoteOfTheFirstFormatIsBroughtUpToDateWithoutACopy) {
+    const std::string current = known.note;
+    Buffer bytes;
+    Encoder out{bytes};
+    for (const Oid field : {1U, 0U, 2U, 1U, oid, 0U, 0U, 1U, 1U, 2U, 0U, 0U}) out.number(field);
+    known.note = bytes.view();
+    const Drift found = drift();
+    EXPECT_EQ(found.stop + found.stale, "");
+    EXPECT_EQ(found.definition.value().schema, known.schema);
+    EXPECT_EQ(found.definition.value().note, current);
 }
 
 }  // namespace
