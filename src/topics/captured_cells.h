@@ -23,6 +23,7 @@ public:
     struct Source {
         std::optional<std::size_t> column;
         KeptCell otherwise;
+        std::optional<ValueType> widened_to;
     };
 
     explicit ColumnMap(SchemaPtr present) : present_(std::move(present)) {}
@@ -60,10 +61,21 @@ public:
     [[nodiscard]] CellColumn old_column(std::size_t column) const;
 
 private:
+    // The values of one column in a wider type than the log has them in.
+    struct Widened {
+        std::string row;
+        std::string before;
+    };
+
+    [[nodiscard]] Cell logged(std::size_t row, std::size_t column, bool before) const;
+    // The batch's own column, if its values can be handed on as they are.
+    [[nodiscard]] std::optional<std::size_t> array_of(std::size_t column) const;
+
     ChangeBatch batch_;
     std::shared_ptr<const std::vector<ColumnMap::Source>> sources_;
     std::vector<std::shared_ptr<arrow::ArrayData>> arrays_;
     bool has_deletes_;
+    std::vector<Widened> widened_;  // By column. Empty if none is.
 };
 
 // Chooses the types that SQL sees: a decimal for each number that is stored as a string.

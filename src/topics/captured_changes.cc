@@ -23,6 +23,11 @@ private:
     RowFormat format_;
 };
 
+Error table_was_dropped(const std::string& topic) {
+    return {ErrorKind::needs_person, fmt::format("the table of {} was dropped at the source", topic),
+            "If another table has taken its name, read again to follow that one.", error_code::not_found};
+}
+
 class ChangeReader final : public TopicReader {
 public:
     ChangeReader(TableMoment moment, Offset from)
@@ -33,7 +38,8 @@ public:
     std::optional<TopicPiece> next() override {
         std::optional<Step> step = feed_.next();
         if (!step) {
-            if (feed_.removed()) throw no_longer_captured(feed_.moment().topic);
+            if (feed_.presence() == TableFeed::Presence::removed) throw no_longer_captured(feed_.moment().topic);
+            if (feed_.presence() == TableFeed::Presence::dropped) throw table_was_dropped(feed_.moment().topic);
             return std::nullopt;
         }
         if (const SchemaPtr newer = std::exchange(newer_, nullptr); newer && *newer != rows_.table()) {
@@ -112,7 +118,7 @@ Relation all_changes(const TableMoment& moment, const std::stop_token& stop) {
 
 Error no_longer_captured(const std::string& topic) {
     return {ErrorKind::needs_person, fmt::format("the table of {} is no longer captured", topic),
-            "To capture it again, run `tailrace sync` with --tables and --exclude that let it in.",
+            "If the source still has it, run `tailrace sync` with --tables and --exclude that let it in.",
             error_code::not_found};
 }
 

@@ -2,25 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/error_code.h"
+#include "topics/captured_lookahead.h"
 
 namespace tailrace::captured {
 namespace {
 
-constexpr std::size_t look_ahead_bytes = std::size_t{64} << 20U;
-
-// Whether `mark` leaves `table` taking streamed changes. Nothing if it has no bearing on that.
-std::optional<bool> copied_after(const Mark& mark, TableId table) {
-    const auto if_about = [&](TableId id, bool copied) { return id == table ? std::optional{copied} : std::nullopt; };
-    return std::visit(Overloaded{
-                          [&](const mark::TableStale& stale) { return if_about(stale.table, false); },
-                          [&](const mark::TableRemoved& removed) { return if_about(removed.table, false); },
-                          [&](const mark::CopyBegun& begun) { return if_about(begun.schema->id, false); },
-                          [&](const mark::CopyFinished& finished) { return if_about(finished.schema->id, true); },
-                          [](const auto&) { return std::optional<bool>{}; },
-                      },
-                      mark);
+bool holds_chunk(const Frame& frame) {
+    return std::ranges::any_of(frame.marks,
+                               [](const Mark& mark) { return std::holds_alternative<mark::ChunkAdded>(mark); });
 }
 
 ChangeBatch truncate_of(const SchemaPtr& schema, Timestamp time) {
@@ -40,20 +33,123 @@ ChangeBatch truncate_of(const SchemaPtr& schema, Timestamp time) {
 
 }  // namespace
 
+// Acts on a mark that is about the table.
+class TableFeed::Follower {
+public:
+    Follower(TableFeed& feed, Timestamp time) : feed_(feed), time_(time) {}
+
+    void operator()(const mark::TableDefined& defined) {
+        feed_.steps_.back().defined = defined.schema;
+        feed_.presence_ = Presence::captured;
+    }
+    void operator()(const mark::TableAltered& altered) { feed_.steps_.back().defined = altered.after; }
+    void operator()(const mark::TableStale& /*stale*/) { lose_rows(Presence::captured); }
+    void operator()(const mark::TableRemoved& /*removed*/) { lose_rows(Presence::removed); }
+    void operator()(const mark::TableDropped& /*dropped*/) { lose_rows(Presence::dropped); }
+
+    // The consumer has its rows from elsewhere.
+    void operator()(const mark::CopySkipped& /*skipped*/) {
+        stream(true);
+        feed_.gave_rows_ = true;
+        add(Turn::copy_skipped);
+    }
+    void operator()(const mark::CopyBegun& begun) {
+        stream(false);
+        feed_.during_.reset();
+        Step& step = add(Turn::copy_begun);
+        const bool is_first =
+            !feed_.gave_rows_ &&
+            (feed_.starts_empty_ || (begun.snapshot == SnapshotId{1} && begins_with_snapshot(*feed_.moment_.log)));
+        if (!is_first) step.batch = truncate_of(begun.schema, time_);
+    }
+    void operator()(const mark::CopyFinished& /*finished*/) {
+        stream(true);
+        add(Turn::copy_finished);
+    }
+
+    void operator()(const mark::CopyRequested& requested) {
+        const bool of_all = requested.condition.empty() && requested.keys.empty();
+        if (of_all && requested.audience.empty()) copies()[requested.copy].optional = requested.optional;
+    }
+    // Which rows are leftovers is known only to one who holds them all, so a consumer is told to start afresh. That
+    // would cost it rows if the copy were then given up.
+    void operator()(const mark::ChunksBegun& begun) {
+        stream(true);
+        feed_.during_ = {begun.copy, begun.all_rows};
+        if (!begun.all_rows) return;
+        Step& step = add(Turn::chunks_begun);
+        if ((feed_.gave_rows_ || !feed_.starts_empty_) && !may_be_abandoned(begun.copy)) {
+            step.batch = truncate_of(begun.schema, time_);
+        }
+    }
+    void operator()(const mark::ChunkAdded& /*added*/) { stream(true); }
+    void operator()(const mark::ChunksEnded& ended) {
+        stream(true);
+        copies().erase(ended.copy);
+        if (!feed_.during_ || feed_.during_->copy != ended.copy) return;
+        if (feed_.during_->all_rows) add(ended.abandoned ? Turn::chunks_abandoned : Turn::chunks_finished);
+        feed_.during_.reset();
+    }
+    void operator()(const auto& /*other*/) {}
+
+private:
+    std::map<CopyId, TableMoment::Copy>& copies() { return feed_.moment_.copies; }
+
+    bool may_be_abandoned(CopyId copy) {
+        const auto known = copies().find(copy);
+        return known != copies().end() ? known->second.optional
+                                       : is_abandoned_later(feed_.moment_, copy, feed_.next_.offset);
+    }
+
+    void stream(bool streaming) {
+        feed_.streaming_ = streaming;
+        feed_.streaming_is_guessed_ = false;
+    }
+
+    void lose_rows(Presence presence) {
+        stream(false);
+        feed_.during_.reset();
+        feed_.presence_ = presence;
+        add(Turn::rows_lost);
+    }
+
+    Step& add(Turn turn) {
+        std::deque<Step>& steps = feed_.steps_;
+        if (const Step& last = steps.back(); last.batch || last.turn != Turn::none) {
+            steps.push_back({.offset = last.offset, .epoch = last.epoch, .frame = last.frame});
+        }
+        steps.back().turn = turn;
+        steps.back().during = feed_.during_;
+        return steps.back();
+    }
+
+    TableFeed& feed_;
+    Timestamp time_;
+};
+
 TableFeed::TableFeed(TableMoment moment, Offset from)
     : moment_(std::move(moment)),
       reader_(moment_.log->read_from(from)),
-      offset_(from),
-      may_have_rows_(from != Offset{}) {}
+      first_{from},
+      next_{from},
+      starts_empty_(from == Offset{}) {}
+
+TableFeed::TableFeed(TableMoment moment, Place from, std::optional<Chunks> during)
+    : TableFeed(std::move(moment), from.offset) {
+    first_.frame = from.frame;
+    starts_empty_ = true;
+    streaming_ = true;
+    during_ = during;
+}
 
 std::optional<Step> TableFeed::next() { return read(error_code::offset_out_of_range); }
 
 std::optional<Step> TableFeed::next_before_end(const std::stop_token& stop) {
-    while (!steps_.empty() || offset_ < moment_.end) {
+    while (!steps_.empty() || next_.offset < moment_.end) {
         if (stop.stop_requested()) throw Stopped{};
         std::optional<Step> step = read(error_code::incomplete_answer);
         check(step.has_value(), "a log's end moved back");
-        if (step->batch || step->begins_copy) return step;
+        if (step->batch || step->turn != Turn::none) return step;
     }
     return std::nullopt;
 }
@@ -71,10 +167,10 @@ std::optional<Step> TableFeed::read(const char* code_if_freed) {
         }
     } catch (const Error&) {
         const Offset begin = moment_.log->begin();
-        if (offset_ >= begin) throw;
+        if (next_.offset >= begin) throw;
         throw Error{
             ErrorKind::needs_person,
-            fmt::format("retention has freed offset {} of {} before it could be read", std::to_underlying(offset_),
+            fmt::format("retention has freed offset {} of {} before it could be read", std::to_underlying(next_.offset),
                         moment_.topic),
             fmt::format("The log now begins at offset {}. A longer --retain-age or --retain-size prevents this.",
                         std::to_underlying(begin)),
@@ -88,64 +184,36 @@ std::optional<Step> TableFeed::read(const char* code_if_freed) {
 }
 
 void TableFeed::take(const StoredFrame& stored) {
-    Frame frame = decoder_.decode(stored.bytes, stored.size, moment_.schema->id);
-    // A new definition is a mark, and a mark ends its frame.
-    check(frame.batches.size() <= 1, "a frame has two batches of one table");
-    Step step{.offset = stored.offset, .epoch = stored.epoch};
-    if (!frame.batches.empty() && wanted(frame.batches.front())) {
+    const TableId table = moment_.schema->id;
+    Frame frame = next_ < first_ ? Frame{} : decoder_.decode(stored.bytes, stored.size, table);
+    if (!frame.audience.empty()) frame = {};
+    Step step{.offset = stored.offset,
+              .epoch = stored.epoch,
+              .frame = next_.frame,
+              .is_chunk = holds_chunk(frame),
+              .during = during_};
+    if (!frame.batches.empty() && frame.batches.front().size > 0 && (step.is_chunk || wanted(frame.batches))) {
         step.batch = std::move(frame.batches.front());
-        may_have_rows_ = true;
+        gave_rows_ = true;
     }
     steps_.push_back(std::move(step));
-    for (const Mark& mark : frame.marks) follow(mark, stored);
+    for (const Mark& mark : frame.marks) {
+        if (table_of(mark) == table) std::visit(Follower{*this, stored.time}, mark);
+    }
     steps_.back().ends_entry = stored.ends_entry;
-    if (stored.ends_entry) offset_ = tailrace::next(offset_);
+    next_ = stored.ends_entry ? Place{tailrace::next(next_.offset)} : Place{next_.offset, next_.frame + 1};
 }
 
-bool TableFeed::wanted(const ChangeBatch& batch) {
-    if (batch.size == 0) return false;
-    const bool of_copy = batch.ops[0] == Op::read;
-    if (!copied_) copied_ = !of_copy && is_copied_by_later_marks();
-    return *copied_ != of_copy;
-}
-
-// The mark that made the table stale may lie any distance back, or be freed. But only a table that waits is copied, so
-// the next mark tells as much. Where none is near, giving the changes is the safe mistake: they did happen, and a
-// truncate will follow.
-bool TableFeed::is_copied_by_later_marks() const {
-    if (offset_ >= moment_.end) return !moment_.needs_copy;
-    if (moment_.only_first_snapshot && !moment_.needs_copy) return true;
-    const auto ahead = moment_.log->read_from(offset_);
-    for (std::size_t bytes = 0; bytes < look_ahead_bytes;) {
-        const std::optional<StoredFrame> stored = ahead->next();
-        if (!stored || stored->offset >= moment_.end) return !moment_.needs_copy;
-        for (const Mark& mark : FrameDecoder::decode_without_changes(stored->payload()).marks) {
-            if (copied_after(mark, moment_.schema->id).has_value()) {
-                return !std::holds_alternative<mark::CopyBegun>(mark);
-            }
-        }
-        bytes += stored->size;
+bool TableFeed::wanted(const std::vector<ChangeBatch>& batches) {
+    const bool of_copy = batches.front().ops[0] == Op::read;
+    if (!streaming_) {
+        streaming_ = !of_copy && is_streaming_at(moment_, next_.offset);
+        streaming_is_guessed_ = true;
     }
-    return true;
-}
-
-void TableFeed::follow(const Mark& mark, const StoredFrame& stored) {
-    const TableId table = moment_.schema->id;
-    if (const auto* defined = std::get_if<mark::TableDefined>(&mark); defined && defined->schema->id == table) {
-        steps_.back().defined = defined->schema;
-        removed_ = false;
-    }
-    const std::optional<bool> copied = copied_after(mark, table);
-    if (!copied) return;
-    copied_ = copied;
-    removed_ = std::holds_alternative<mark::TableRemoved>(mark);
-    const auto* begun = std::get_if<mark::CopyBegun>(&mark);
-    if (begun == nullptr) return;
-    if (steps_.back().batch) steps_.push_back({.offset = stored.offset, .epoch = stored.epoch});
-    steps_.back().begins_copy = true;
-    if (may_have_rows_ && begun->snapshot != SnapshotId{1}) {
-        steps_.back().batch = truncate_of(begun->schema, stored.time);
-    }
+    if (batches.size() == 1) return *streaming_ != of_copy;
+    // A new definition is a mark, and a mark ends its frame. Only a stale table's rows may come in other shapes.
+    check(!*streaming_ || streaming_is_guessed_, "a frame has two batches of one table");
+    return false;
 }
 
 }  // namespace tailrace::captured

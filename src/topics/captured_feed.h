@@ -1,68 +1,99 @@
 #pragma once
 
+#include <compare>
 #include <deque>
 #include <memory>
 #include <optional>
 #include <stop_token>
-#include <string>
 
 #include "change/frame.h"
-#include "log/log.h"
+#include "topics/captured_moment.h"
 
 namespace tailrace::captured {
 
-// What a log says of one table, as of one offset.
-struct TableMoment {
-    std::shared_ptr<const Log> log;
-    std::string topic;
-    Offset end{};
-    SchemaPtr schema;
-    bool needs_copy = false;
-    bool only_first_snapshot = false;  // The source has had no other.
+// A place among one table's changes.
+struct Place {
+    Offset offset{};
+    std::uint32_t frame = 0;  // Of the entry.
+    std::uint32_t row = 0;    // Of the table's batch.
+
+    auto operator<=>(const Place&) const = default;
 };
 
-// What one frame does to the table. A frame with both changes and a copy's beginning takes two steps.
+// A chunked copy that is under way.
+struct Chunks {
+    CopyId copy{};
+    bool all_rows = false;
+};
+
+// What a mark does to the table's rows.
+enum class Turn : std::uint8_t {
+    none,
+    rows_lost,  // Until the next copy.
+    copy_skipped,
+    copy_begun,
+    copy_finished,
+    chunks_begun,  // These three are only of a copy of all rows.
+    chunks_finished,
+    chunks_abandoned,
+};
+
+// What one frame does to the table. Its changes and each turn take a step of their own.
 struct Step {
     Offset offset{};
     Epoch epoch{};
+    std::uint32_t frame = 0;
     bool ends_entry = false;
-    std::optional<ChangeBatch> batch;
-    bool begins_copy = false;  // The batch is then a truncate, unless there can be no rows to replace.
-    SchemaPtr defined;         // Holds from the next step on.
+    std::optional<ChangeBatch> batch;  // With a turn, the truncate that comes before a copy.
+    bool is_chunk = false;
+    Turn turn = Turn::none;
+    std::optional<Chunks> during;
+    SchemaPtr defined;  // Holds from the next step on.
+
+    [[nodiscard]] Place place(std::size_t row) const { return {offset, frame, static_cast<std::uint32_t>(row)}; }
 };
 
 // One table's changes, as a consumer that keeps a copy of it needs them. As in delivery, those streamed while the table
-// waits for a copy are left out: they may not fit the consumer's rows, and the copy will hold them.
+// waits for a copy are left out: they may not fit the consumer's rows, and the copy will hold them. So is all that is
+// for one sink alone.
 class TableFeed {
 public:
     // `from` is at most `moment.end`.
     TableFeed(TableMoment moment, Offset from);
+    // Again from the frame of a step that an earlier feed gave, which was a truncate or began a copy.
+    TableFeed(TableMoment moment, Place from, std::optional<Chunks> during);
 
     // Nothing at the log's durable mark.
     std::optional<Step> next();
-    // The next step that has changes or begins a copy, or nothing at the moment's end.
+    // The next step that has changes or a turn, or nothing at the moment's end.
     std::optional<Step> next_before_end(const std::stop_token& stop);
     bool wait(Clock::duration timeout, const std::stop_token& stop);
 
     [[nodiscard]] const TableMoment& moment() const { return moment_; }
-    // True if the last step has left the table out of the log.
-    [[nodiscard]] bool removed() const { return removed_; }
+
+    enum class Presence : std::uint8_t { captured, removed, dropped };
+    // After the last step.
+    [[nodiscard]] Presence presence() const { return presence_; }
 
 private:
+    class Follower;
+
     std::optional<Step> read(const char* code_if_freed);
     void take(const StoredFrame& stored);
-    bool wanted(const ChangeBatch& batch);
-    [[nodiscard]] bool is_copied_by_later_marks() const;
-    void follow(const Mark& mark, const StoredFrame& stored);
+    bool wanted(const std::vector<ChangeBatch>& batches);
 
-    TableMoment moment_;
+    TableMoment moment_;  // Its copies are kept up to date.
     std::unique_ptr<LogReader> reader_;
     FrameDecoder decoder_;
     std::deque<Step> steps_;
-    Offset offset_;               // Of the next frame.
-    std::optional<bool> copied_;  // Unknown at first, in the middle of a log.
-    bool may_have_rows_;
-    bool removed_ = false;
+    Place first_;
+    Place next_;                     // Of the next frame.
+    std::optional<bool> streaming_;  // Unknown at first, in the middle of a log.
+    bool streaming_is_guessed_ = false;
+    std::optional<Chunks> during_;
+    bool starts_empty_;  // The consumer has no rows from before the first step.
+    bool gave_rows_ = false;
+    Presence presence_ = Presence::captured;
 };
 
 }  // namespace tailrace::captured

@@ -22,8 +22,9 @@ struct SourceMoment {
 // The sum of a log's marks, shared by its topics, which reads only what was appended since it was last asked.
 class SourceTracker {
 public:
-    explicit SourceTracker(std::shared_ptr<const Log> log) : log_(std::move(log)) {}
+    SourceTracker(std::string name, std::shared_ptr<const Log> log) : name_(std::move(name)), log_(std::move(log)) {}
 
+    [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] const std::shared_ptr<const Log>& log() const { return log_; }
 
     std::shared_ptr<const SourceMoment> now() {
@@ -44,6 +45,7 @@ public:
     }
 
 private:
+    const std::string name_;
     const std::shared_ptr<const Log> log_;
     std::mutex mutex_;  // Guards last_, and is held while the log is read.
     std::shared_ptr<const SourceMoment> last_;
@@ -88,12 +90,20 @@ private:
     [[nodiscard]] TableMoment table_at(const SourceMoment& moment) const {
         const CapturedTable* table = moment.state.find(listed_->id);
         if (table == nullptr) throw no_longer_captured(name_);
-        return {.log = source_->log(),
-                .topic = name_,
-                .end = moment.end,
-                .schema = table->schema,
-                .needs_copy = table->needs_copy,
-                .only_first_snapshot = moment.state.last_snapshot <= SnapshotId{1}};
+        const CaptureState& state = moment.state;
+        TableMoment its{.log = source_->log(),
+                        .source = source_->name(),
+                        .topic = name_,
+                        .end = moment.end,
+                        .schema = table->schema,
+                        .needs_copy = table->needs_copy,
+                        .only_first_snapshot = state.last_snapshot <= SnapshotId{1} && state.last_copy == CopyId{}};
+        for (const CopyJob& job : state.jobs) {
+            if (job.table == listed_->id && job.audience.empty() && job.all_rows) {
+                its.copies[job.id] = {job.optional, job.begun};
+            }
+        }
+        return its;
     }
 
     const std::string name_;
@@ -104,7 +114,7 @@ private:
 
 std::vector<CapturedTopic> list(const std::string& source, const std::shared_ptr<const Log>& log,
                                 const std::optional<std::stop_token>& query_stop) {
-    const auto tracker = std::make_shared<SourceTracker>(log);
+    const auto tracker = std::make_shared<SourceTracker>(source, log);
     const auto moment = tracker->now();
     const Query query = query_stop ? Query{moment, *query_stop} : Query{};
     std::vector<CapturedTopic> topics;

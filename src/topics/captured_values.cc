@@ -3,6 +3,8 @@
 #include <arrow/scalar.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <limits>
 #include <ranges>
 
@@ -121,7 +123,50 @@ std::string without_quotes(std::string name) {
     return name;
 }
 
+// Nothing unless it is an exact number.
+std::optional<int> whole_digits(ValueType type) {
+    switch (type.kind) {
+        using enum ValueKind;
+        case int16: return 5;
+        case int32: return 10;
+        case int64: return 19;
+        case decimal: return type.precision - type.scale;
+        default: return std::nullopt;
+    }
+}
+
+Int128 unscaled(const Cell& value, ValueKind kind) {
+    switch (kind) {
+        using enum ValueKind;
+        case int16: return value.as<std::int16_t>();
+        case int32: return value.as<std::int32_t>();
+        case int64: return value.as<std::int64_t>();
+        default: return value.as<Int128>();
+    }
+}
+
 }  // namespace
+
+bool widens(ValueType from, ValueType to) {
+    if (from.kind == ValueKind::float32) return to.kind == ValueKind::float64;
+    const std::optional<int> had = whole_digits(from);
+    const std::optional<int> has = whole_digits(to);
+    if (!had || !has || to.scale < from.scale) return false;
+    // An integer holds only some of the numbers with as many digits as its largest.
+    return to.kind == ValueKind::decimal ? *has >= *had : *has > *had;
+}
+
+void widen(const Cell& value, ValueType from, ValueType to, char* out) {
+    if (from.kind == ValueKind::float32) {
+        const auto wide = static_cast<double>(value.as<float>());
+        std::memcpy(out, &wide, sizeof wide);
+        return;
+    }
+    Int128 number = unscaled(value, from.kind);
+    for (int scale = from.scale; scale < to.scale; ++scale) number *= 10;
+    static_assert(std::endian::native == std::endian::little);
+    std::memcpy(out, &number, to.width());
+}
 
 KeptCell backfill_of(const Column& column) {
     if (column.backfill == Backfill::unknown) return {};

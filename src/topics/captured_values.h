@@ -20,6 +20,11 @@ struct KeptCell {
 // What `column` holds in the rows from before it was added.
 KeptCell backfill_of(const Column& column);
 
+// True if `to` holds every number that `from` does.
+bool widens(ValueType from, ValueType to);
+// Writes to.width() bytes.
+void widen(const Cell& value, ValueType from, ValueType to, char* out);
+
 // True for an exact number that is stored as a string, since no one decimal type holds all its possible values.
 bool is_number_as_string(const Column& column, const TableSchema& table);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -13,14 +12,6 @@
 // Which of the row versions in a log are a table's current rows.
 namespace tailrace::captured {
 
-// A change's place in its log.
-struct Place {
-    Offset offset{};
-    std::uint64_t ordinal = 0;
-
-    auto operator<=>(const Place&) const = default;
-};
-
 // What the first pass over the log learns.
 struct History {
     struct Key {
@@ -29,11 +20,23 @@ struct History {
     };
 
     TableMoment moment;
-    Place start;  // The table was empty here.
+    Place start;                   // The table was empty here, or a copy of all its rows began.
+    std::optional<Chunks> during;  // At the start.
+    std::optional<CopyId> copy;    // The chunked copy that the rows start from.
     bool may_need_notes = false;
     std::unordered_map<std::string, Key> keys;  // With a strict key: those that were updated or deleted.
     // Without one: how many copies of a row all updates and deletes together add or take away. Never zero.
     std::unordered_map<std::string, std::int64_t> balances;
+
+    // The chunks of any other copy of all rows say nothing new, and would take memory for every row.
+    [[nodiscard]] bool passes_over(const Step& step) const { return step.is_chunk && is_in_other_copy(step); }
+    // Whether the step's changes may lack their row, or find one in their way.
+    [[nodiscard]] bool is_lenient(const Step& step) const {
+        return (step.is_chunk || step.during) && !is_in_other_copy(step);
+    }
+    [[nodiscard]] bool is_in_other_copy(const Step& step) const {
+        return step.during && step.during->all_rows && step.during->copy != copy;
+    }
 
     // Throws if the log cannot give the rows in full.
     static History read(const TableMoment& moment, const std::stop_token& stop);
@@ -59,7 +62,7 @@ public:
     std::optional<CurrentBatch> next();
 
 private:
-    bool stays_by_key(CurrentBatch& current, std::size_t row, Place place);
+    bool stays_by_key(CurrentBatch& current, std::size_t row, Place place, bool lenient);
     bool stays_by_count(const ShapedBatch& batch, std::size_t row);
     [[noreturn]] void fail_to_add_up() const;
 

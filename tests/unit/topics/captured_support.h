@@ -4,6 +4,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,7 +62,12 @@ public:
     void truncate(const SchemaPtr& schema) { add(schema, Op::truncate, Words(schema->columns.size(), "?")); }
     void mark(const Mark& mark) {
         frame_.add(mark);
-        state_.apply(mark);
+        state_.apply(mark, frame_.audience());
+    }
+    // Of the frames that follow.
+    void address(const std::string& audience) {
+        if (!frame_.empty()) cut();
+        frame_.set_audience(audience);
     }
     void cut() { writer_->append(frame_.finish_frame().view(), false, {}); }
     void commit() {
@@ -86,6 +92,30 @@ public:
         commit();
     }
 
+    // As with --snapshot never.
+    void skip_copy(const SchemaPtr& schema) {
+        mark(mark::TableDefined{schema});
+        mark(mark::CopySkipped{schema});
+        mark(mark::SnapshotEnded{});
+        commit();
+    }
+
+    // Gives the request its id, and begins it.
+    void begin_chunks(const SchemaPtr& schema, mark::CopyRequested request = {}) {
+        request.copy = CopyId{std::to_underlying(state_.last_copy) + 1};
+        request.table = schema->id;
+        mark(request);
+        commit();
+        append_for_copy(schema, {}, mark::ChunksBegun{request.copy, schema, state_.find(request.copy)->all_rows});
+    }
+    // A row with absent cells is a delete.
+    void chunk(const SchemaPtr& schema, const std::vector<Words>& rows) {
+        append_for_copy(schema, rows, mark::ChunkAdded{state_.last_copy, schema->id});
+    }
+    void end_chunks(const SchemaPtr& schema, bool abandoned = false) {
+        append_for_copy(schema, {}, mark::ChunksEnded{state_.last_copy, schema, abandoned});
+    }
+
     void start_segment() {
         commit();
         writer_->add_restart_point(state_.encode());
@@ -93,6 +123,16 @@ public:
     void free_old_segments() { log_->retain({.bytes = 0}, log_->end(), wall_time()); }
 
 private:
+    void append_for_copy(const SchemaPtr& schema, const std::vector<Words>& rows, const Mark& last) {
+        if (!frame_.empty()) cut();
+        commit();
+        address(state_.find(state_.last_copy)->audience);
+        for (const Words& row : rows) add(schema, std::ranges::contains(row, "?") ? Op::erase : Op::read, row);
+        mark(last);
+        commit();
+        address("");
+    }
+
     static Cells cells(const TableSchema& schema, const Words& words) {
         Cells cells;
         for (const std::string& word : words) {
