@@ -1,7 +1,9 @@
 """A captured table, read as a topic, agrees with its source. Postgres itself judges whether the values are equal."""
 
 import base64
+import itertools
 import json
+import shlex
 
 import pytest
 
@@ -49,15 +51,26 @@ def printed(tailrace, *command):
 def kept_copy(changes, key):
     """The rows of a consumer that applies every change. JSON leaves an absent cell out."""
     rows: list[dict[str, object]] = []
+
+    def take(wanted):
+        found = [row for row in rows if all(row[name] == wanted[name] for name in key)]
+        return rows.pop(rows.index(found[0])) if found else {}
+
     for change in changes:
         cells = {name: value for name, value in change.items() if not name.startswith("_")}
         if change["_op"] == "truncate":
             rows.clear()
+        elif key:
+            # During a chunked copy, a change may find no row, or one in its way.
+            old = take(change["_before"] or cells)
+            whole = all(name.startswith("_before.") for name in change.get("_absent") or [])
+            if change["_op"] != "delete" and (old or whole):
+                take(cells)
+                rows.append(old | cells)
         elif change["_op"] in ("read", "insert"):
             rows.append(cells)
         else:
-            origin = change["_before"] or cells
-            old = next(row for row in rows if all(row[name] == origin[name] for name in key or row))
+            old = change["_before"]
             rows.remove(old)
             if change["_op"] == "update":
                 rows.append(old | cells)
@@ -191,3 +204,81 @@ def test_freed_history_is_refused(capture, source, tailrace):
     wait_for(lambda: not first.exists(), "the first segment to be freed")
     tailrace.run("sql", "select count(*) from docs").fails("retention")
     tailrace.run("sql", "select count(*) from changes('docs')").fails("retention", "--from")
+
+
+def test_a_skipped_copy_is_refused_until_its_remedy_is_taken(capture, source, tailrace):
+    source.run("CREATE TABLE docs (id int PRIMARY KEY, n int); CREATE TABLE bag (n int)")
+    source.run("ALTER TABLE bag REPLICA IDENTITY FULL")
+    source.run("INSERT INTO docs VALUES (1, 0), (2, 0); INSERT INTO bag VALUES (1)")
+    capture.start("--snapshot", "never")
+    capture.catch_up()
+    source.run("UPDATE docs SET n = 1 WHERE id = 1; INSERT INTO bag VALUES (2)")
+    capture.catch_up()
+    assert [change["_op"] for change in printed(tailrace, "tail", "docs")] == ["update"]
+    for table in ("docs", "bag"):
+        refusal = tailrace.run("sql", f"select count(*) from {table}").fails("never had a copy")
+        tailrace.run(*shlex.split(refusal.stderr.split("`")[1])[1:]).succeeds()
+    expect_agreement(source, tailrace, "docs")
+    expect_agreement(source, tailrace, "bag", key=None)
+
+
+def test_rows_agree_during_and_after_a_chunked_copy(capture, source, tailrace):
+    source.run("CREATE TABLE docs (id int PRIMARY KEY, n int, body text)")
+    source.run("INSERT INTO docs SELECT n, 0, big() FROM generate_series(1, 40) n")
+    capture.start("--chunk-size", "4", "--chunk-rate", "20")
+    capture.catch_up()
+    copy = tailrace.start("snapshot", "docs", "--wait")
+    for step in itertools.takewhile(lambda _: copy.running, range(1, 14)):
+        source.run(f"UPDATE docs SET id = -id WHERE id = {41 - step}; UPDATE docs SET n = n + 1 WHERE id % 3 = 0")
+        source.run(f"DELETE FROM docs WHERE id = {2 * step}; INSERT INTO docs VALUES ({100 + step}, 0, 'new')")
+        assert printed(tailrace, "sql", "select count(body) as n from docs") == [{"n": "40"}]
+    copy.succeeds()
+    capture.catch_up()
+    expect_agreement(source, tailrace, "docs")
+
+    before = printed(tailrace, "tail", "docs")
+    tailrace.run("snapshot", "docs", "--where", "id = 1", "--wait").succeeds()
+    added = printed(tailrace, "tail", "docs")[len(before) :]
+    assert [(change["_op"], change["id"]) for change in added] == [("read", "1")]
+    expect_agreement(source, tailrace, "docs")
+
+
+def test_a_copy_for_one_sink_is_not_in_the_topic(pipeline, source, target, tailrace):
+    source.run("CREATE TABLE docs (id int PRIMARY KEY); CREATE TABLE bag (n int)")
+    source.run("ALTER TABLE bag REPLICA IDENTITY FULL; INSERT INTO docs VALUES (1); INSERT INTO bag VALUES (1)")
+    pipeline.start()
+    pipeline.catch_up()
+    tailrace.run("snapshot", "--sink", target.name, "--wait").succeeds()
+    for table in ("docs", "bag"):
+        assert [change["_op"] for change in printed(tailrace, "tail", table)] == ["read"]
+        assert printed(tailrace, "sql", f"select count(*) as n from {table}") == [{"n": "1"}]
+
+
+def test_a_topic_follows_its_table_through_ddl(capture, source, tailrace):
+    source.run(
+        "CREATE TABLE docs (gone text, id int PRIMARY KEY, a text, b text, total numeric(5,2), code int NOT NULL)"
+    )
+    source.run("INSERT INTO docs VALUES ('x', 1, 'a', 'b', 1.5, 10)")
+    capture.start()
+    capture.catch_up()
+    follower = tailrace.start("tail", "docs", "--follow")
+    wait_for(lambda: follower.stdout, lambda: f"the first row:\n{follower}")
+    source.run("ALTER TABLE docs RENAME TO papers")
+    statements = [
+        "ALTER TABLE papers DROP gone",
+        "ALTER TABLE papers RENAME a TO c; ALTER TABLE papers RENAME b TO a; ALTER TABLE papers RENAME c TO b",
+        "ALTER TABLE papers ALTER total TYPE numeric(9,2)",
+        "ALTER TABLE papers ALTER id TYPE bigint",
+        "ALTER TABLE papers DROP CONSTRAINT docs_pkey, ADD PRIMARY KEY (code)",
+    ]
+    for number, statement in enumerate(statements, 2):
+        source.run(statement)
+        source.run(f"INSERT INTO papers (id, a, b, total, code) VALUES ({number}, 'p', 'q', 2, {number})")
+        wait_for(lambda: f'"id":{number},' in follower.stdout, lambda: f"the new row:\n{follower}")  # noqa: B023
+        capture.catch_up()
+        expect_agreement(source, tailrace, "papers")
+    assert printed(tailrace, "tail", "papers", "--where", "id = 1")[0]["b"] == "a"
+
+    source.run("DROP TABLE papers")
+    follower.fails("dropped at the source")
+    assert printed(tailrace, "topics") == []
