@@ -43,12 +43,15 @@ bool is_any_of(const Mark& mark) {
     return (std::holds_alternative<Kinds>(mark) || ...);
 }
 
+bool waits_for_copy(const TableMoment& moment) {
+    return moment.needs_copy && std::ranges::none_of(moment.copies, [](const auto& each) { return each.second.begun; });
+}
+
 }  // namespace
 
 // Only a table that waits is copied whole. Chunks prove nothing, since the user may ask for them at any time.
 bool is_streaming_at(const TableMoment& moment, Offset offset) {
-    const bool at_end =
-        !moment.needs_copy || std::ranges::any_of(moment.copies, [](const auto& each) { return each.second.begun; });
+    const bool at_end = !waits_for_copy(moment);
     if (offset >= moment.end) return at_end;
     if (moment.only_first_snapshot && !moment.needs_copy) return true;
     const Search search{.from = offset, .end = moment.end, .most_bytes = near_bytes, .if_far = true, .if_none = at_end};
@@ -67,6 +70,17 @@ bool is_abandoned_later(const TableMoment& moment, CopyId copy, Offset offset) {
         const auto* ended = std::get_if<mark::ChunksEnded>(&mark);
         return ended != nullptr && ended->copy == copy ? Answer{ended->abandoned} : std::nullopt;
     });
+}
+
+bool is_copied_after(const TableMoment& moment, Offset offset) {
+    const Search search{.from = offset, .end = moment.end};
+    return waits_for_copy(moment) || first_answer(*moment.log, search, [&](const Mark& mark) -> Answer {
+               if (table_of(mark) != moment.schema->id) return std::nullopt;
+               const auto* request = std::get_if<mark::CopyRequested>(&mark);
+               const bool is_sure = request != nullptr && !request->optional && request->audience.empty() &&
+                                    request->condition.empty() && request->keys.empty();
+               return is_sure || is_any_of<mark::CopyBegun>(mark) ? Answer{true} : std::nullopt;
+           });
 }
 
 bool begins_with_snapshot(const Log& log) {

@@ -13,6 +13,9 @@ bool is_streaming_at(const TableMoment& moment, Offset offset);
 // Whether a copy that begins at `offset`, and has left the queue by the moment, is given up.
 bool is_abandoned_later(const TableMoment& moment, CopyId copy, Offset offset);
 
+// True if a copy of all rows, which cannot be given up, is sure to begin at `offset` or later.
+bool is_copied_after(const TableMoment& moment, Offset offset);
+
 // True if no table can have had a change before the log's first snapshot.
 bool begins_with_snapshot(const Log& log);
 

@@ -8,6 +8,7 @@
 #include "pipeline/capture_state.h"
 #include "topics/captured_changes.h"
 #include "topics/captured_format.h"
+#include "topics/captured_lookahead.h"
 #include "topics/captured_rows.h"
 
 namespace tailrace {
@@ -78,6 +79,9 @@ public:
 
     [[nodiscard]] std::unique_ptr<TopicReader> read_from(Offset offset, WithOffsets /*always*/) const override {
         return read_changes(table_at(*source_->now()), offset);
+    }
+    [[nodiscard]] bool starts_afresh_after(Offset offset) const override {
+        return is_copied_after(table_at(*source_->now()), offset);
     }
     [[nodiscard]] Relation rows() const override { return current_rows(table_at(*for_query()), query_.stop); }
     [[nodiscard]] Relation changes() const override { return all_changes(table_at(*for_query()), query_.stop); }

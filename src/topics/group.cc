@@ -27,6 +27,7 @@ struct Slot {
     std::uint64_t serial = 0;
     std::uint64_t holder = 0;
     Cursor cursor;
+    std::string table;  // Padding reads as empty, so a slot without it has the same format.
 };
 
 Path lock_path(const Path& directory, const std::string& name) { return directory / ("." + name + ".lock"); }
@@ -40,6 +41,7 @@ void write_slot(File& file, const Slot& slot) {
     encoder.string(slot.cursor.log.hex);
     encoder.number(slot.cursor.epoch);
     encoder.number(slot.cursor.offset);
+    encoder.string(slot.table);
     bytes.append_zeros(covered_bytes - bytes.size());
     bytes.put(XXH3_64bits(bytes.data(), covered_bytes));
     file.write_at(slot.serial % 2 * slot_bytes, bytes.view());
@@ -60,7 +62,8 @@ std::optional<Slot> read_latest(FileSystem& files, const Path& path) {
         decoder.expect_version(format_version, path.string());
         Slot slot{decoder.number(),
                   decoder.number(),
-                  {LogId{decoder.string()}, decoder.number<Epoch>(), decoder.number<Offset>()}};
+                  {LogId{decoder.string()}, decoder.number<Epoch>(), decoder.number<Offset>()},
+                  decoder.string()};
         if (!latest || slot.serial > latest->serial) latest = std::move(slot);
     }
     if (latest) return latest;
@@ -70,16 +73,17 @@ std::optional<Slot> read_latest(FileSystem& files, const Path& path) {
 
 }  // namespace
 
-Group::Group(const Path& directory, std::string name, const Start& start, const Interrupt& interrupt, FileSystem& files)
-    : files_(files), name_(std::move(name)), path_(directory / name_), holder_(random_u64()) {
+Group::Group(const Path& directory, std::string name, const Start& start, const Interrupt& interrupt, FileSystem& files,
+             std::string table)
+    : files_(files), name_(std::move(name)), path_(directory / name_), holder_(random_u64()), table_(std::move(table)) {
     const std::unique_ptr<File> lock = wait_for_lock(lock_path(directory, name_), interrupt, files_);
     if (const std::optional<Slot> latest = read_latest(files_, path_)) {
         cursor_ = start(latest->cursor);
-        write_slot(*files_.open_to_write(path_), {latest->serial + 1, holder_, cursor_});
+        write_slot(*files_.open_to_write(path_), {latest->serial + 1, holder_, cursor_, table_});
     } else {
         cursor_ = start(std::nullopt);
         const Path unnamed = directory / ("." + name_ + ".tmp");
-        write_slot(*files_.open_to_write(unnamed), {0, holder_, cursor_});
+        write_slot(*files_.open_to_write(unnamed), {0, holder_, cursor_, table_});
         files_.rename(unnamed, path_);
     }
     // Even if it was there: its maker may have died before this.
@@ -91,7 +95,7 @@ void Group::commit(const Cursor& cursor, const Interrupt& interrupt) {
     const std::unique_ptr<File> lock = wait_for_lock(lock_path(path_.parent_path(), name_), interrupt, files_);
     const std::optional<Slot> latest = read_latest(files_, path_);
     if (!latest || latest->holder != holder_) throw lost();
-    write_slot(*files_.open_to_write(path_), {latest->serial + 1, holder_, cursor});
+    write_slot(*files_.open_to_write(path_), {latest->serial + 1, holder_, cursor, table_});
     cursor_ = cursor;
 }
 
@@ -115,6 +119,27 @@ std::vector<GroupPlace> list_groups(const Path& directory) {
     }
     std::ranges::sort(groups, {}, &GroupPlace::name);
     return groups;
+}
+
+std::string table_of_group(const Path& directory, const std::string& name) {
+    return read_latest(real_file_system(), directory / name).value_or(Slot{}).table;
+}
+
+void fetch_group(const Path& directory, const std::string& name, const std::string& table, const Interrupt& interrupt) {
+    FileSystem& files = real_file_system();
+    if (files.size_of(directory / name)) return;
+    for (const std::string& folder : files.list(directory.parent_path())) {
+        const Path other = directory.parent_path() / folder;
+        if (other == directory || !std::filesystem::is_directory(other) || table_of_group(other, name) != table)
+            continue;
+        const auto first = wait_for_lock(lock_path(std::min(directory, other), name), interrupt);
+        const auto second = wait_for_lock(lock_path(std::max(directory, other), name), interrupt);
+        if (files.size_of(directory / name) || table_of_group(other, name) != table) continue;
+        files.rename(other / name, directory / name);
+        files.sync_directory(directory);
+        files.sync_directory(other);
+        return;
+    }
 }
 
 bool drop_group(const Path& directory, const std::string& name, const Interrupt& interrupt) {

@@ -19,9 +19,10 @@ public:
     // Given the stored cursor if there is one, says where to start. It may throw, and then nothing is changed.
     using Start = std::function<Cursor(const std::optional<Cursor>&)>;
 
-    // `directory` holds the groups of one topic, and exists. `name` is plain (topics/names.h).
+    // `directory` holds the groups of one topic, and exists. `name` is plain (topics/names.h). `table` is the id of
+    // a captured topic, whose name may pass to another.
     Group(const std::filesystem::path& directory, std::string name, const Start& start, const Interrupt& interrupt,
-          FileSystem& files = real_file_system());
+          FileSystem& files = real_file_system(), std::string table = {});
 
     [[nodiscard]] const Cursor& cursor() const { return cursor_; }
     // Durable on return. Each throws if the group has been taken over or dropped.
@@ -35,6 +36,7 @@ private:
     const std::string name_;
     const std::filesystem::path path_;
     const std::uint64_t holder_;
+    const std::string table_;
     Cursor cursor_;
 };
 
@@ -45,6 +47,11 @@ struct GroupPlace {
 
 // In order of name.
 std::vector<GroupPlace> list_groups(const std::filesystem::path& directory);
+// The `table` of its last subscriber. Empty if there is no such group, or it does not say.
+std::string table_of_group(const std::filesystem::path& directory, const std::string& name);
+// If `directory` lacks the group, moves it there from a sibling that has it for `table`, which was renamed since.
+void fetch_group(const std::filesystem::path& directory, const std::string& name, const std::string& table,
+                 const Interrupt& interrupt);
 // False if there is none.
 bool drop_group(const std::filesystem::path& directory, const std::string& name, const Interrupt& interrupt);
 

@@ -61,7 +61,9 @@ Subscription::Subscription(TopicHandle source, const SubscribeOptions& options, 
     if (options.group) {
         check_plain_name(*options.group, "group");
         make_private_directories(source_.groups_directory);
-        group_.emplace(source_.groups_directory, *options.group, open, interrupt);
+        const std::string table = source_.topic->kind() == TopicKind::captured ? source_.topic->id() : "";
+        if (!table.empty()) fetch_group(source_.groups_directory, *options.group, table, interrupt);
+        group_.emplace(source_.groups_directory, *options.group, open, interrupt, real_file_system(), table);
     } else {
         open(std::nullopt);
     }
@@ -72,7 +74,10 @@ Cursor Subscription::first_cursor(const SubscribeOptions& options, const std::op
     const Log& log = source_.topic->log();
     if (stored) {
         if (stored->log == log.id()) check_retained(stored->offset, restart_group);
-        if (log.cursor_at(stored->offset) == stored) return *stored;
+        if (log.cursor_at(stored->offset) == stored) {
+            check_same_table(options.group.value_or(""), stored->offset);
+            return *stored;
+        }
         // A cursor is synced and the mark is not, and only a source's own writer recovers its log.
         if (stored->log == log.id() && stored->offset > log.end() && source_.topic->kind() == TopicKind::captured) {
             throw Error{ErrorKind::passing,
@@ -99,6 +104,16 @@ Cursor Subscription::first_cursor(const SubscribeOptions& options, const std::op
     // Only a group needs the epoch, and finding it scans a segment.
     const std::optional<Cursor> cursor = options.group ? log.cursor_at(offset) : std::nullopt;
     return cursor.value_or(Cursor{.log = log.id(), .offset = offset});
+}
+
+// The changes of a table that has taken the name would be applied to the rows of the one that had it.
+void Subscription::check_same_table(const std::string& group, Offset offset) const {
+    const std::string followed = table_of_group(source_.groups_directory, group);
+    if (followed.empty() || followed == source_.topic->id() || source_.topic->starts_afresh_after(offset)) return;
+    throw out_of_range(
+        fmt::format("group '{}' followed another table, which was named '{}' before", group, source_.topic->name()),
+        "To go on with that table, subscribe under its new name. To follow this one, drop the group, and subscribe "
+        "again with from_offset.");
 }
 
 void Subscription::check_retained(Offset offset, std::string_view remedy) const {

@@ -56,6 +56,7 @@ public:
 
 private:
     [[nodiscard]] Cursor first_cursor(const SubscribeOptions& options, const std::optional<Cursor>& stored) const;
+    void check_same_table(const std::string& group, Offset offset) const;
     void check_retained(Offset offset, std::string_view remedy) const;
     void gather(Timeout timeout, std::int64_t enough_bytes, const Interrupt& interrupt);
     bool read_piece();

@@ -53,6 +53,8 @@ public:
 
     // `offset` is within the log.
     [[nodiscard]] virtual std::unique_ptr<TopicReader> read_from(Offset offset, WithOffsets with_offsets) const = 0;
+    // True if a reader from `offset` is sure to get a truncate and then all the rows.
+    [[nodiscard]] virtual bool starts_afresh_after(Offset /*offset*/) const { return false; }
     // For SQL, as of now. Each throws rather than give only a part of the answer.
     [[nodiscard]] virtual Relation rows() const = 0;
     [[nodiscard]] virtual Relation changes() const = 0;

@@ -89,3 +89,33 @@ def test_plain_numerics_of_different_scales_are_not_rounded_to_each_other(source
     db.sync(source.url(), once=True)
     assert db.sql("select sum(coalesce(sale, price))::text s from o")["s"].to_pylist() == ["7.75"]
     assert ids(replay(db, "o", predicate="coalesce(sale, price) = 2.75 or sale = '5.4'")) == [2]
+
+
+@pytest.mark.usefixtures("shop")
+def test_a_group_resumes_across_a_new_copy_and_a_renamed_column(source, db):
+    db.sync(source.url(), once=True)
+    db.subscribe("items", group="mailer").close()
+    source.run("ALTER TABLE items RENAME label TO title")
+    source.run("ALTER TABLE items ALTER id TYPE bigint USING id + 100")
+    db.sync(source.url(), once=True)
+    batches = list(db.subscribe("items", group="mailer", replay_only=True))
+    assert [op for batch in batches for op in batch["_op"].to_pylist()] == ["truncate", *["read"] * 10]
+    assert batches[-1]["title"].to_pylist()[-1] == "item 10"
+    assert ids(db.sql("select id from items order by id")) == list(range(101, 111))
+
+
+@pytest.mark.usefixtures("shop")
+def test_a_group_stays_with_its_table_when_the_name_passes_to_another(source, db):
+    source.run("CREATE TABLE fresh (id int PRIMARY KEY); INSERT INTO fresh VALUES (500)")
+    db.sync(source.url(), once=True)
+    db.subscribe("items", group="mailer").close()
+    source.run("ALTER TABLE items RENAME TO former; ALTER TABLE fresh RENAME TO items")
+    source.run("INSERT INTO former VALUES (11); INSERT INTO items VALUES (501)")
+    db.sync(source.url(), once=True)
+    with pytest.raises(tailrace.OffsetOutOfRange, match="followed another table"):
+        db.subscribe("items", group="mailer")
+    assert [ids(batch) for batch in db.subscribe("former", group="mailer", replay_only=True)] == [[11]]
+
+    source.run("DROP TABLE former; CREATE TABLE former (id int PRIMARY KEY); INSERT INTO former VALUES (7)")
+    db.sync(source.url(), once=True)
+    assert [ids(batch) for batch in db.subscribe("former", group="mailer", replay_only=True)] == [[None], [7]]
