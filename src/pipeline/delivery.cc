@@ -65,7 +65,7 @@ public:
 
     // After a failure: the entry of the mark that was being followed, if one was.
     [[nodiscard]] std::optional<Offset> refused_mark() const {
-        return following_marks_ ? std::optional{read_to_} : std::nullopt;
+        return at_barrier_ ? std::optional{read_to_} : std::nullopt;
     }
     void commit_before(std::optional<Offset> entry) { commit_before_ = entry; }
 
@@ -112,9 +112,7 @@ private:
             commit_now_ |= chunk && !again;
             piece_.add(std::move(frame.batches), frame.bytes);
             if (piece_.bytes() >= piece_bytes) flush();
-            following_marks_ = true;
             for (const Mark& mark : frame.marks) tables_.follow(mark);
-            following_marks_ = false;
         }
         if (!stored.ends_entry) return;
         read_to_ = next(stored.offset);
@@ -158,6 +156,7 @@ private:
         begin();
         flush();
         ++marks_;
+        at_barrier_ = true;
         return session_;
     }
 
@@ -169,6 +168,7 @@ private:
     }
 
     void flush() {
+        at_barrier_ = false;
         if (piece_.size() == 0) return;
         session_.apply(piece_);
         progress_.with([&](Progress& shown) {
@@ -238,7 +238,7 @@ private:
     bool open_ = false;
     bool commit_now_ = false;
     std::optional<Offset> commit_before_;
-    bool following_marks_ = false;
+    bool at_barrier_ = false;
     std::size_t marks_ = 0;
     Clock::time_point commit_by_;
 

@@ -186,7 +186,46 @@ std::string frame_with_everything() {
     builder.add(mark::CopyFinished{snapshot, schema, 1ULL << 33U});
     builder.add(mark::SnapshotEnded{snapshot, true});
     builder.add(mark::Message{"outbox", "\0\xff"s, true});
+    const CopyId copy{7};
+    builder.add(mark::TableAltered{schema, schema, "note"});
+    builder.add(mark::TableDropped{TableId{9}});
+    builder.add(mark::CopySkipped{schema});
+    builder.add(mark::CopyRequested{copy, TableId{3}, "mirror", "id > 1", {{"a", ""}, {"b", "c"}}, true});
+    builder.add(mark::ChunksBegun{copy, schema, false});
+    builder.add(mark::ChunkAdded{copy, TableId{3}, {"x", "y"}, true, 11, 2});
+    builder.add(mark::RevisitWanted{TableId{3}, {"z"}});
+    builder.add(mark::ChunksEnded{copy, schema, true});
+    builder.add(mark::CopiesPaused{true});
+    builder.add(mark::SinkAwaited{"mirror", {"0/1"}, {{TableId{3}, "digest"}}});
+    builder.add(mark::SinkJoined{"mirror", true, {TableId{3}, TableId{4}}, {TableId{4}}});
+    builder.add(mark::Details{{{TableId{3}, TableDetail::Kind::foreign_key, "name", "a\0b"s}}});
     return std::string(builder.finish_entry({"0/16B3748 1"}).view());
+}
+
+TEST(Frames, BringBackTheMarksOfCopiesAndJoins) {
+    const std::vector<Mark> marks = decode_frame(frame_with_everything()).marks;
+    const CopyId copy{7};
+    const TableId table{3};
+    const auto& altered = std::get<mark::TableAltered>(marks.at(9));
+    EXPECT_TRUE(*altered.before == *elaborate_schema() && *altered.after == *altered.before && altered.note == "note");
+    EXPECT_EQ(std::get<mark::TableDropped>(marks.at(10)).table, TableId{9});
+    EXPECT_TRUE(*std::get<mark::CopySkipped>(marks.at(11)).schema == *altered.before);
+    const auto& asked = std::get<mark::CopyRequested>(marks.at(12));
+    EXPECT_TRUE(asked.copy == copy && asked.table == table && asked.audience == "mirror" && asked.optional);
+    EXPECT_TRUE((asked.condition == "id > 1" && asked.keys == std::vector<KeyText>{{"a", ""}, {"b", "c"}}));
+    const auto& begun = std::get<mark::ChunksBegun>(marks.at(13));
+    EXPECT_TRUE(begun.copy == copy && !begun.all_rows);
+    const auto& added = std::get<mark::ChunkAdded>(marks.at(14));
+    EXPECT_TRUE((added.last_key == KeyText{"x", "y"} && added.scanned && added.rows == 11 && added.revisited == 2));
+    EXPECT_EQ(std::get<mark::RevisitWanted>(marks.at(15)).key, KeyText{"z"});
+    EXPECT_TRUE(std::get<mark::ChunksEnded>(marks.at(16)).abandoned);
+    EXPECT_TRUE(std::get<mark::CopiesPaused>(marks.at(17)).paused);
+    const auto& awaited = std::get<mark::SinkAwaited>(marks.at(18));
+    EXPECT_TRUE(awaited.position.encoded == "0/1" && awaited.tables.at(0).second == "digest");
+    const auto& joined = std::get<mark::SinkJoined>(marks.at(19));
+    EXPECT_TRUE(joined.was_awaited && joined.tables.size() == 2 && joined.kept == std::vector{TableId{4}});
+    EXPECT_EQ(std::get<mark::Details>(marks.at(20)).details.at(0),
+              (TableDetail{table, TableDetail::Kind::foreign_key, "name", "a\0b"s}));
 }
 
 TEST(Frames, BringBackEveryMark) {
