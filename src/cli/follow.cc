@@ -35,9 +35,23 @@ private:
     std::map<std::pair<std::string, std::string>, bool> streaming_;
 };
 
+// What is paused has not been delivered.
+std::vector<std::string> paused_parts(const std::vector<SourceStatus>& sources) {
+    const auto is_paused = [](const auto& table) { return table.second.phase == TablePhase::paused; };
+    std::vector<std::string> names;
+    for (const SourceStatus& source : sources) {
+        if (source.progress.activity == Activity::paused) names.push_back(source.name);
+        for (const SinkStatus& sink : source.sinks) {
+            if (sink.progress.activity == Activity::paused || std::ranges::any_of(sink.progress.tables, is_paused))
+                names.push_back(sink.name);
+        }
+    }
+    return names;
+}
+
 void say_farewell(const Arguments& arguments, const std::vector<SourceStatus>& sources, PipelineOutcome outcome) {
     for (const SourceStatus& source : sources) {
-        const bool caught_up = outcome == PipelineOutcome::finished && source.progress.activity != Activity::paused;
+        const bool caught_up = outcome == PipelineOutcome::finished;
         report::info(caught_up ? fmt::format("{}: caught up, at {}", source.name, source.progress.position.display())
                                : fmt::format("{}: stopped", source.name));
     }
@@ -76,6 +90,10 @@ Exit follow(const Arguments& arguments, const std::vector<std::string>& sources,
     }
     report::show_panel({});
     if (outcome == PipelineOutcome::failed) return Exit::failed;
+    if (const auto paused = paused_parts(last); outcome == PipelineOutcome::finished && !paused.empty()) {
+        throw Error{ErrorKind::needs_person, "everything has been delivered but for what is paused: " + join(paused),
+                    fmt::format("Run `tailrace resume {}`, and the same command again.", paused.front())};
+    }
     say_farewell(arguments, last, outcome);
     return outcome == PipelineOutcome::finished ? Exit::done : when_stopped;
 }

@@ -51,7 +51,7 @@ Exit verify_command(const Arguments& arguments) {
             verdict.tables = verify(opened.verified(), arguments.repair ? Repair::yes : Repair::no);
         } catch (const Error& error) {
             verdict.failure = error;
-            report::error(error.within(sink.name));
+            report::error(error.message().starts_with(sink.name + ": ") ? error : error.within(sink.name));
             continue;
         }
         if (!arguments.json) {

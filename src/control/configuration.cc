@@ -257,6 +257,22 @@ std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
     return files;
 }
 
+// The slot or the managed publication that two sources of one database would both use, if there is one.
+std::string shared_by(const Definition& one, const Definition& other) {
+    if (one.secret_address != other.secret_address) return {};
+    const auto manages = [](const Definition& source) {
+        const auto given = source.settings.find("publication.manage");
+        return given == source.settings.end() ||
+               (!has_references(given->second) && to_source_settings({}, {*given}).source.manage_publication);
+    };
+    const auto is_shared = [&](const char* key) {
+        return one.settings.contains(key) && other.settings.contains(key) &&
+               one.settings.at(key) == other.settings.at(key);
+    };
+    if (is_shared("slot")) return "slot";
+    return is_shared("publication.name") && (manages(one) || manages(other)) ? "managed publication" : "";
+}
+
 void link_parts(Configuration& all) {
     const auto fail = [&](const Part& part, const std::string& problem, const std::string& remedy) {
         all.errors.push_back(Error{ErrorKind::usage, problem, remedy}.within(part.place));
@@ -271,7 +287,16 @@ void link_parts(Configuration& all) {
         }
     }
     Keys sources;
-    for (const Part& source : all.sources) sources.push_back(source.name);
+    const bool has_good_values = all.errors.empty();
+    for (const Part& source : all.sources) {
+        for (const Part& earlier : std::span{all.sources}.first(has_good_values ? sources.size() : 0)) {
+            const std::string shared = shared_by(earlier.definition, source.definition);
+            if (!shared.empty())
+                fail(source, fmt::format("source {} has the {} of source {}", source.name, shared, earlier.name),
+                     "Give each its own.");
+        }
+        sources.push_back(source.name);
+    }
     for (Part& sink : all.sinks) {
         if (sink.from.empty() && sources.size() == 1) sink.from = sources;
         if (sink.from.empty() && !sources.empty()) {

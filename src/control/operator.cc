@@ -36,6 +36,9 @@ SyncRequest saved_request(const DataDirectory& directory, const Order& order, Re
     };
     expect_known(source->name, source->definition);
     SyncRequest request = request_source(directory, source->name, source->definition, resolve);
+    // Replacing the slot is for a run that asks for it.
+    request.settings.capture.on_gap = GapPolicy::stop;
+    request.settings.source.recopies_after_gap = false;
     for (const SinkRecord& sink : catalog.sinks_of(order.source)) {
         if (sink.absent && sink.name != order.sink) continue;
         expect_known(sink.name, sink.definition);

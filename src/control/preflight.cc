@@ -147,7 +147,7 @@ private:
     }
 
     // A target that cannot be asked may be the one that is furthest behind, so the source must wait for it.
-    std::optional<Inheritance> find_inheritance(const Source& source, const std::string& identity) {
+    std::optional<Inheritance> find_inheritance(Source& source, const std::string& identity) {
         std::map<std::string, SinkState> left;
         try {
             for (std::size_t i = 0; i < request_.targets.size(); ++i) {
@@ -155,7 +155,13 @@ private:
                     left[result_.sinks[i].name] = *std::move(state);
                 }
             }
-            return left.empty() ? std::nullopt : inherit(source, identity, left);
+            // The source has not waited for a sink that was detached. Such a one is left to rejoin.
+            std::optional<Inheritance> from_all = inherit(source, identity, left);
+            for (std::optional<Inheritance> some = from_all; some; some = inherit(source, identity, left)) {
+                if (!source.survey(some->state, false, stop_).has_gap) return some;
+                left.erase(some->state.awaited.front().sink);
+            }
+            return from_all;
         } catch (const Error& error) {
             add_local({Problem::from(error.within("with ack: sinks, a new log starts from what every sink has"))});
             return std::nullopt;

@@ -27,11 +27,19 @@ public:
         expect_going(sink);
         expect_no_paused_table(sink);
         const auto is_copied = [](const Progress& source) {
-            return std::ranges::all_of(source.tables,
-                                       [](const auto& each) { return each.second.phase == TablePhase::current; });
+            return std::ranges::all_of(source.tables, [](const auto& each) {
+                return each.second.phase == TablePhase::current || each.second.held_up;
+            });
         };
         wait_for_sink(order_.sink, end_once(is_copied));
-        wait_until([&] { return going(order_.sink).progress.activity == Activity::streaming; });
+        wait_until([&] {
+            const Progress source = expect_capturing();
+            return std::ranges::all_of(going(order_.sink).progress.tables, [&](const auto& each) {
+                const auto at_source = source.tables.find(each.first);
+                return each.second.phase != TablePhase::copying ||
+                       (at_source != source.tables.end() && at_source->second.held_up);
+            });
+        });
     }
 
     void copy() {
@@ -48,6 +56,7 @@ public:
     }
 
     void pause() {
+        const bool had_failed = !order_.sink.empty() && run_.view(order_.sink).progress.activity == Activity::failed;
         run_.set_paused(order_);
         if (order_.tables.empty()) return;
         const auto deadline = Clock::now() + patience_with_pause;
@@ -58,6 +67,12 @@ public:
                 return !sink.tables.contains(table) || sink.tables.at(table).phase == TablePhase::paused;
             });
         });
+        const Progress sink = run_.view(order_.sink).progress;
+        if (had_failed || sink.activity != Activity::failed) return;
+        // The target would not have it.
+        run_.set_paused({Order::Kind::resume, order_.source, order_.sink, order_.tables});
+        run_.revive_sink(order_.sink, stop_);
+        throw failure_of(sink);
     }
 
     void resume() {
@@ -233,9 +248,18 @@ private:
             return std::ranges::all_of(source.tables, [&](const auto& each) {
                 const auto& [id, table] = each;
                 const bool is_wanted = order_.tables.empty() || std::ranges::contains(order_.tables, id);
-                return !is_wanted || (table.copies_queued == 0 && table.phase == TablePhase::current);
+                return !is_wanted || table.held_up || (table.copies_queued == 0 && table.phase == TablePhase::current);
             });
         });
+        for (const auto& [id, table] : expect_capturing().tables) {
+            const bool is_wanted = order_.tables.empty() || std::ranges::contains(order_.tables, id);
+            if (is_wanted && table.given_up) throw table.given_up->error();
+            if (!is_wanted || !table.held_up || !order_.keys.empty()) continue;
+            throw Error{
+                ErrorKind::needs_person,
+                fmt::format("a copy of {} waits: the table is suspended, or a signal has paused copies", table.name),
+                "`tailrace status` says which. The copy follows once that is mended."};
+        }
         for (const std::string& name : audience()) {
             revive_for_copy(name);
             const SourceRun::SinkView sink = started(name);

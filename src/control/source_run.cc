@@ -48,11 +48,13 @@ SourceRun::SourceRun(SyncRequest request, const Preflight& preflight, RunPurpose
                {log_->id(), preflight.source_identity, preflight.lineage},
                preflight.source && preflight.source->paused};
     catalog_.put(record_);
+    record_.feed.later_lineage = [this] { return progress_.with([](const Progress& shown) { return shown.lineage; }); };
     if (preflight.inheritance) start_log(*log_, *preflight.inheritance);
     const SourceStatus saved = load_status(request_.directory, name());
     progress_.with([&](Progress& shown) {
         shown = resumed(saved.progress);
         shown.warnings = source_warnings(preflight);
+        shown.lineage = preflight.lineage;
     });
     pipeline_ = {source_.get(), log_.get(), request_.settings.capture, &progress_, {}, record_.paused, !request_.once};
     pipeline_.options.once = request_.once;
@@ -64,9 +66,9 @@ SourceRun::SourceRun(SyncRequest request, const Preflight& preflight, RunPurpose
         return record;
     };
     for (std::size_t i = 0; i < preflight.sinks.size(); ++i) {
-        add_sink(present(preflight.sinks[i], true), request_.targets[i].make_sink(), saved);
+        add_sink(present(preflight.sinks[i], true), request_.targets[i].make_sink(), saved, purpose);
     }
-    for (const SinkRecord& absent : preflight.absent_sinks) add_sink(present(absent, false), nullptr, saved);
+    for (const SinkRecord& absent : preflight.absent_sinks) add_sink(present(absent, false), nullptr, saved, purpose);
     loops_.emplace(pipeline_, bell);
     for (std::size_t i = 0; i < preflight.sinks.size(); ++i) {
         const std::optional<Error> refusal = preflight.refusal(preflight.sinks[i].label);
@@ -78,7 +80,8 @@ SourceRun::SourceRun(SyncRequest request, const Preflight& preflight, RunPurpose
     running_ = FileLock::try_lock(request_.directory.running(name()));
 }
 
-void SourceRun::add_sink(const SinkRecord& record, std::unique_ptr<Sink> sink, const SourceStatus& saved) {
+void SourceRun::add_sink(const SinkRecord& record, std::unique_ptr<Sink> sink, const SourceStatus& saved,
+                         RunPurpose purpose) {
     const auto found = std::ranges::find(saved.sinks, record.name, &SinkStatus::name);
     const Progress before = found != saved.sinks.end() && found->label == record.label ? found->progress : Progress{};
     SinkRun& run =
@@ -86,6 +89,7 @@ void SourceRun::add_sink(const SinkRecord& record, std::unique_ptr<Sink> sink, c
     run.progress.with([&](Progress& shown) {
         shown = resumed(before);
         shown.durable_offset = record.durable_offset;
+        if (purpose == RunPurpose::errand) shown.warnings = before.warnings;  // They have been said.
     });
     pipeline_.sinks.push_back({run.sink.get(),
                                {record.name, record_.feed, pipeline_.options.retry, &desk_, &run.wishes},
@@ -139,6 +143,9 @@ SourceStatus SourceRun::status() {
     SourceStatus now{name(),      record_.label,       true, shown_as(record_, progress_.copy()),
                      log_->end(), keeper_.disk_bytes()};
     if (keeper_.warning()) now.progress.warnings.push_back(*keeper_.warning());
+    for (const auto& [id, table] : now.progress.tables) {
+        if (table.given_up) now.progress.warnings.push_back(*table.given_up);
+    }
     for (SinkRun& run : sinks_) {
         if (run.is_dropped) continue;
         Progress progress = shown_as(run.record, run.progress.copy());

@@ -61,7 +61,7 @@ public:
     void drop(const std::string& sink);
 
 private:
-    void add_sink(const SinkRecord& record, std::unique_ptr<Sink> sink, const SourceStatus& saved);
+    void add_sink(const SinkRecord& record, std::unique_ptr<Sink> sink, const SourceStatus& saved, RunPurpose purpose);
     [[nodiscard]] std::size_t index_of(const std::string& sink) const;
     void save(std::size_t index, const SinkRecord& record);
     void fail_sink(std::size_t index, const Error& error);

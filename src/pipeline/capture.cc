@@ -18,6 +18,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <thread>
 
 #include "base/error_code.h"
@@ -149,11 +150,20 @@ private:
         const Problems known = progress_.with([&](Progress& shown) {
             shown.held_bytes = health.held_bytes;
             shown.room_bytes = health.room_bytes;
+            shown.lineage = std::move(health.lineage);
+            for (auto& [id, table] : shown.tables) table.held_up = is_held_up(id);
             return std::exchange(shown.warnings, health.warnings);
         });
         for (const Problem& warning : health.warnings) {
             if (!std::ranges::contains(known, warning)) report::warning(warning.message, warning.fix());
         }
+    }
+
+    [[nodiscard]] bool is_held_up(TableId table) const {
+        if (session_->is_suspended(table)) return true;
+        if (!state().copies_paused) return false;
+        auto its = state().jobs | std::views::filter([&](const CopyJob& job) { return job.table == table; });
+        return !its.empty() && std::ranges::all_of(its, [&](const CopyJob& job) { return state().is_paused(job); });
     }
 
     [[nodiscard]] bool any_table_is_changing() const {

@@ -105,8 +105,10 @@ void CopyScheduler::fail(CopyId id, const Error& error) {
     const std::string subject = "the copy of " + parts_.state().find(job.table)->schema->name.display();
     const bool passing = error.kind() == ErrorKind::passing;
     if (job.optional && !passing) {
-        report::warning(fmt::format("{}: gave up {}: {}", parts_.options.name, subject, error.message()),
-                        error.remedy());
+        const Problem why{fmt::format("gave up {}: {}", subject, error.message()),
+                          error.remedy().empty() ? "Mend that, and ask again." : error.remedy()};
+        report::warning(parts_.options.name + ": " + why.message, why.remedy);
+        parts_.progress.with([&](Progress& shown) { shown.tables[job.table].given_up = why; });
         abandon_copy(parts_.recorder, id);
         return;
     }

@@ -93,8 +93,9 @@ CutoverReport cut_over(const Migration& migration, const std::stop_token& stop) 
 
     CutoverReport report;
     std::vector<TableDetail> details = source.details(watch.tables());
+    report.problems = target.stricter_details(details);
     if (migration.schema == SchemaPolicy::full) {
-        report.problems = target.add_details(details);
+        report.problems.append_range(target.add_details(details));
         for (Problem& problem : report.problems) problem.severity = Problem::Severity::blocking;
     } else {
         // A sequence of no table is in the inventory.
@@ -105,6 +106,13 @@ CutoverReport cut_over(const Migration& migration, const std::stop_token& stop) 
     report.sequences = std::move(sequences.values);
     report.problems.append_range(sequences.problems);
     report.verdicts = verify(migration.sink, Repair::no);
+    for (const TableVerdict& verdict : report.verdicts) {
+        if (verdict.undelivered.empty()) continue;
+        const std::string table = verdict.schema->name.display();
+        report.problems.push_back(
+            {fmt::format("target table {} lacks columns of the source: {}", table, join(verdict.undelivered)),
+             fmt::format("Run with --on-schema-change evolve, and then `tailrace snapshot {}`.", table)});
+    }
     report.not_copied = only_at_source(source.inventory(watch.tables()), target.inventory());
 
     watch.expect_no_writes();

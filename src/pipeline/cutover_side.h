@@ -57,6 +57,8 @@ public:
     virtual Problems add_details(std::span<const TableDetail> details) = 0;
     // In words.
     virtual std::vector<std::string> missing_details(std::span<const TableDetail> details) = 0;
+    // A problem for each constraint here that could refuse a row which the source would take.
+    virtual Problems stricter_details(std::span<const TableDetail> details) = 0;
     // So that none hands out a value that the source's did, or that its column has. None goes back, unless it cycles.
     virtual SequencesSet set_sequences(std::span<const Sequence> at_source) = 0;
     virtual std::vector<DatabaseObject> inventory() = 0;

@@ -208,7 +208,7 @@ private:
             return std::exchange(shown.warnings, health.warnings);
         });
         for (const Problem& warning : health.warnings) {
-            if (!std::ranges::contains(known, warning))
+            if (!std::ranges::contains(known, warning.message, &Problem::message))
                 report::warning(options_.name + ": " + warning.message, warning.fix());
         }
     }

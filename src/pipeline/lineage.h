@@ -12,6 +12,8 @@ namespace tailrace {
 struct Lineage {
     std::string database;                                  // The source itself. Empty if it was not reached.
     std::map<TableId, std::vector<std::string>> upstream;  // For those of its tables that a sink writes to.
+
+    bool operator==(const Lineage&) const = default;
 };
 
 }  // namespace tailrace

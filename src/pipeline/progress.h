@@ -8,6 +8,7 @@
 #include "base/guarded.h"
 #include "change/cursor.h"
 #include "change/schema.h"
+#include "pipeline/lineage.h"
 #include "pipeline/problem.h"
 
 // What the loops tell the outside. Nothing here decides what is captured or delivered.
@@ -23,6 +24,8 @@ struct TableProgress {
     std::uint64_t rows = 0;           // Copied and changed since its last copy began.
     std::uint64_t expected_rows = 0;  // In that copy; an estimate until it ends.
     std::uint64_t copies_queued = 0;  // At a source: requested, for any audience, and not yet ended.
+    bool held_up = false;             // At a source: it is suspended, or its copies are paused, until someone acts.
+    std::optional<Problem> given_up;  // At a source: why the copy that was last requested failed.
 };
 
 struct Progress {
@@ -44,6 +47,7 @@ struct Progress {
 
     // Of a source: how much more history it will keep for us, if it has a limit.
     std::optional<std::uint64_t> room_bytes;
+    Lineage lineage;
 };
 
 using SharedProgress = Guarded<Progress>;

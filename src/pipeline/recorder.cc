@@ -154,6 +154,7 @@ void Recorder::show(const Mark& mark) {
                        [&](const mark::ChunksBegun& begun) {
                            if (begun.all_rows) shown.tables[begun.schema->id].rows = 0;
                        },
+                       [&](const mark::CopyRequested& requested) { shown.tables[requested.table].given_up.reset(); },
                        [&](const mark::CopiesPaused&) { show_all(); },
                        [&](const mark::SinkJoined&) { show_all(); },
                        [](const auto&) {},

@@ -21,8 +21,11 @@ namespace tailrace {
 struct Feed {
     LogId log;  // Empty in a check before the first run.
     std::string source_identity;
-    Lineage lineage;            // As the source's survey found it.
-    bool skips_copies = false;  // For a survey: the tables will be adopted, with whatever rows they have.
+    Lineage lineage;                         // As the source's survey found it.
+    bool skips_copies = false;               // For a survey: the tables will be adopted, with whatever rows they have.
+    std::function<Lineage()> later_lineage;  // As capture last saw it, if it is running.
+
+    [[nodiscard]] Lineage lineage_now() const { return later_lineage ? later_lineage() : lineage; }
 };
 
 // What a target has committed.

@@ -87,6 +87,7 @@ struct SourceHealth {
     std::optional<Error> held_up;             // Why a table could not be admitted this time.
     std::optional<std::uint64_t> room_bytes;  // How much more history it will keep, if it has a limit.
     bool stream_is_outdated = false;          // It must be opened again before it shows the tables as they are now.
+    Lineage lineage;
 };
 
 // A connection to the source that records into one Recorder. Driven by one thread.
@@ -133,6 +134,7 @@ struct Survey {
     std::string instance;  // Equal only for the very same running database, not for a clone of it.
     std::vector<SchemaPtr> tables;
     Lineage lineage;
+    bool has_gap = false;  // Its history does not continue the log.
 };
 
 class Source {

@@ -44,7 +44,7 @@ Problem note(std::string message, std::string remedy = {}) {
 Problem why_not_compared(State state, const std::string& sink, const std::string& table) {
     if (state == State::paused)
         return note("it is paused", fmt::format("Run `tailrace resume {} --table {}`.", sink, table));
-    return note(state == State::copying ? "it is being copied" : "the sink does not have it yet",
+    return note(state == State::copying ? "it is being copied, or waits for that" : "the sink does not have it yet",
                 "Verify again when `tailrace status` shows it as consistent.");
 }
 
@@ -261,9 +261,9 @@ private:
             comparison.compare_keys(keys);
         }
         for (const Column& column : schema->columns) {
-            if (std::ranges::contains(holding.ignored, column.id))
-                verdict.notes.push_back(
-                    note(fmt::format("column {} is not delivered, and was not compared", column.name)));
+            if (!std::ranges::contains(holding.ignored, column.id)) continue;
+            verdict.undelivered.push_back(column.name);
+            verdict.notes.push_back(note(fmt::format("column {} is not delivered, and was not compared", column.name)));
         }
         if (schema->inserts_only && verdict.outcome != Outcome::equal) {
             verdict.notes.push_back(

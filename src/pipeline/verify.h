@@ -38,10 +38,11 @@ struct TableVerdict {
     Outcome outcome = Outcome::not_compared;
     std::uint64_t source_rows = 0;  // Each at the moment of its scan.
     std::uint64_t target_rows = 0;
-    std::vector<std::string> named_by;    // The key's columns, or all of them.
-    std::vector<Difference> differences;  // Those that are left; if none is, those that were repaired.
-    bool has_more = false;                // Than are named.
-    Problems notes;                       // Why it was not compared, and what else bears on the outcome.
+    std::vector<std::string> named_by;     // The key's columns, or all of them.
+    std::vector<Difference> differences;   // Those that are left; if none is, those that were repaired.
+    bool has_more = false;                 // Than are named.
+    std::vector<std::string> undelivered;  // Columns that the target does without.
+    Problems notes;                        // Why it was not compared, and what else bears on the outcome.
 
     [[nodiscard]] bool is_right() const { return outcome == Outcome::equal || outcome == Outcome::repaired; }
 };

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.pipeline import Pipeline
 from tests.support.program import Tailrace
+from tests.support.wait import wait_for
 
 
 @pytest.fixture
@@ -29,6 +30,10 @@ def test_chain_carries_rows_and_schema_changes_but_no_bookkeeping(
     source.run("UPDATE items SET id = -id WHERE id < 4; ALTER TABLE items RENAME label TO name")
     source.run("ALTER TABLE items ADD r float8 DEFAULT random()")
     source.run("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
+    first_leg.catch_up()
+    second_leg.catch_up()
+    source.run("ALTER TABLE items DROP CONSTRAINT items_pkey, ADD PRIMARY KEY (name)")
+    source.run("DELETE FROM items WHERE id = 5")
     whole = Pipeline(tailrace, source, target)
     first_leg.wait_until_equal()
     second_leg.wait_until_equal("items", "orders")
@@ -47,3 +52,15 @@ def test_loop_is_refused(shop, source, middle, new_source, tailrace, second, tmp
     with Tailrace(tmp_path / "third") as third:
         Pipeline(third, last, source).sync_fails("items", "loop", flags=["--snapshot", "never"])
     assert source.run("SELECT count(*) FROM items") == ["10"]
+
+
+def test_loop_of_a_table_that_came_later_is_refused(shop, source, middle, new_source, tailrace, second, tmp_path):
+    last = new_source("last")
+    first_leg, second_leg = Pipeline(tailrace, source, middle), Pipeline(second, middle, last)
+    for leg in (first_leg, second_leg):
+        leg.start()
+        leg.catch_up()
+    source.run("CREATE TABLE later (id int PRIMARY KEY)")
+    wait_for(lambda: last.run("SELECT to_regclass('later')") != ["NULL"], "the table to reach the end")
+    with Tailrace(tmp_path / "third") as third:
+        Pipeline(third, last, source).sync_fails("later", "loop", flags=["--tables", "later"])

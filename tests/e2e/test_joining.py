@@ -21,8 +21,13 @@ def write_some(session):
     session.run("INSERT INTO ledger VALUES (2); INSERT INTO items (id) SELECT least(min(id), 0) - 1 FROM items")
 
 
-def sink_states(tailrace):
-    return {sink["name"]: sink["state"] for sink in tailrace.status()["sinks"]}
+def pause_until_detached(tailrace, source):
+    def detached():
+        source.run("INSERT INTO ledger SELECT 3, big() FROM generate_series(1, 100)")
+        return "detached" in [sink["state"] for sink in tailrace.status()["sinks"]]
+
+    tailrace.run("pause", "slow").succeeds()
+    wait_for(detached, "the sink to be detached")
 
 
 def test_late_sink_gets_a_copy_of_which_others_see_nothing(both_kinds, source, target, new_target, tailrace):
@@ -47,14 +52,8 @@ def test_sink_past_the_disk_limit_is_detached_and_rejoins(both_kinds, source, ta
     pair = Pipeline(tailrace, source, target, slow)
     run = pair.start("--disk-limit", "8MiB")
     pair.catch_up()
-    tailrace.run("pause", "slow").succeeds()
+    pause_until_detached(tailrace, source)
     source.run("DELETE FROM items WHERE id < 5")
-
-    def detached():
-        source.run("INSERT INTO ledger SELECT 3, big() FROM generate_series(1, 200)")
-        return sink_states(tailrace)["slow"] == "detached"
-
-    wait_for(detached, "the sink to be detached")
     run.warns("slow", "detached", "snapshot --sink slow")
     wait_for(lambda: tailrace.status()["disk_bytes"] < 8 << 20, "the log to be freed")
     pair.catch_up([target])
@@ -90,6 +89,25 @@ def test_with_ack_sinks_a_lost_data_directory_costs_no_copy(both_kinds, source, 
     pair.expect_equal()
     assert [each.run(VERSIONS_OF_ROWS) for each in pair.targets] == before
     source.wait_for_slot()
+
+
+def test_a_detached_sink_does_not_spoil_the_others_recovery(both_kinds, source, target, new_target, tailrace):
+    pair = Pipeline(tailrace, source, target, new_target("slow"))
+    pair.flags = ["--ack", "sinks", "--disk-limit", "2MiB"]
+    run = pair.start()
+    pair.catch_up()
+    before = target.run(VERSIONS_OF_ROWS)
+    pause_until_detached(tailrace, source)
+    source.wait_for_slot()
+    run.kill()
+    shutil.rmtree(tailrace.data)
+
+    write_some(source)
+    pair.start()
+    pair.catch_up([target])
+    assert target.run(VERSIONS_OF_ROWS) == before
+    tailrace.run("snapshot", "--sink", "slow", "--wait").succeeds()
+    pair.expect_equal()
 
 
 def test_after_a_lost_data_directory_a_sink_rejoins_when_asked(both_kinds, source, target, tailrace):

@@ -1,5 +1,7 @@
 """`--schema full` and `cutover`."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -73,3 +75,22 @@ def test_cutover_sets_the_sequences_of_the_users_own_tables(shop, source, target
     shop.sync()
     assert "by_label" in tailrace.run("cutover", "mirror").succeeds().stdout
     assert target.run("INSERT INTO items (label) VALUES ('new') RETURNING id") == ["11"]
+
+
+def test_cutover_refuses_constraints_that_the_source_has_given_up(shop, source, target, tailrace):
+    source.run("ALTER TABLE items ADD CONSTRAINT short CHECK (length(label) < 9), ADD UNIQUE (label)")
+    shop.sync("--schema", "full")
+    source.run("ALTER TABLE items DROP CONSTRAINT short, DROP CONSTRAINT items_label_key")
+    source.run("ALTER TABLE items ADD CONSTRAINT short CHECK (length(label) < 99)")
+    run = tailrace.run("cutover", "mirror").fails("short", "items_label_key")
+    target.run("".join(re.findall("ALTER TABLE .*;", run.stderr)))
+    tailrace.run("cutover", "mirror").succeeds()
+    target.run("INSERT INTO items (label) VALUES ('item 1'), ('a longer label')")
+    with pytest.raises(psycopg.errors.CheckViolation):
+        target.run("INSERT INTO items (label) VALUES (repeat('x', 99))")
+
+
+def test_cutover_refuses_a_target_that_lacks_a_column(shop, source, tailrace):
+    shop.sync("--on-schema-change", "ignore")
+    source.run("ALTER TABLE items ADD worth text DEFAULT 'much'")
+    tailrace.run("cutover", "mirror").fails("items", "worth", "evolve")

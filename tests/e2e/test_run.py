@@ -146,9 +146,10 @@ def test_files_as_people_save_them(tailrace, saved):
         (SOURCE + "\ttables: [a]\n", [":4", "tab"]),
         (SOURCE + "    slot: ${SLOT}\n", [":4", "${env:"]),
         ("sources: " + "[" * 5000, ["deep|nest"]),
+        (SOURCE + "    slot: s\n  twin: {slot: s, url: 'postgres://cdc@db.invalid/shop'}\n", ["twin", "slot of"]),
         ("", ["no source"]),
     ],
-    ids=["key", "values", "twice", "planned", "from", "tab", "reference", "depth", "empty"],
+    ids=["key", "values", "twice", "planned", "from", "tab", "reference", "depth", "shared", "empty"],
 )
 def test_a_bad_file_is_refused_with_its_line(tailrace, text, words):
     tailrace.run("run", write(tailrace, text)).fails(*words, code=2)

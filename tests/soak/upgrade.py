@@ -89,7 +89,7 @@ def write_fixture(tailrace: Tailrace) -> None:
     assert not any(PASSWORD.encode() in file.read_bytes() for file in data.rglob("*") if file.is_file())
     FIXTURE.parent.mkdir(exist_ok=True)
     with tarfile.open(FIXTURE, "w:xz") as archive:
-        archive.add(data, "data", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname=""))
+        archive.add(data, "data", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", deep=False))
 
 
 def take_over(pipeline: Pipeline, source: postgres.PostgresDatabase, target: postgres.PostgresDatabase) -> None:

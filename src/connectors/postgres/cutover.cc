@@ -170,6 +170,10 @@ public:
         return postgres::missing_details(connection_, details, names());
     }
 
+    Problems stricter_details(std::span<const TableDetail> details) override {
+        return postgres::stricter_details(connection_, details, names());
+    }
+
     SequencesSet set_sequences(std::span<const Sequence> at_source) override {
         return postgres::set_sequences(connection_, at_source, tables());
     }

@@ -27,9 +27,22 @@ SELECT format('SET LOCAL enable_seqscan = %s; SET LOCAL enable_mergejoin = %s',
 
 bool is_primary_key(const TableDetail& detail) { return detail.kind == Kind::unique && !part_of(detail, 1).empty(); }
 
-bool rewrites_children(const TableDetail& foreign_key) {
-    const std::string_view rest = part_of(foreign_key, 2);
-    return rest.contains(" ON UPDATE CASCADE") || rest.contains(" ON UPDATE SET ") || rest.contains(" ON DELETE SET ");
+bool can_refuse_rows(const TableDetail& detail) {
+    if (detail.kind == Kind::index) return !part_of(detail, 1).empty();
+    return detail.kind == Kind::not_null || detail.kind == Kind::check || detail.kind == Kind::foreign_key ||
+           (detail.kind == Kind::unique && !is_primary_key(detail));
+}
+
+// Whatever their names, and whether or not old rows were checked.
+bool is_same_rule(const TableDetail& one, const TableDetail& other) {
+    const auto rule = [](const TableDetail& detail) {
+        constexpr std::string_view unchecked = " NOT VALID";
+        std::string text =
+            detail.kind == Kind::not_null ? detail.name : std::string{part_of(detail, 0)}.append(part_of(detail, 2));
+        if (text.ends_with(unchecked)) text.resize(text.size() - unchecked.size());
+        return text;
+    };
+    return one.kind == other.kind && rule(one) == rule(other);
 }
 
 // Compares the source's details with what the target's tables had at the start.
@@ -100,13 +113,27 @@ public:
         return fmt::format("{} {} of {}", noun, quote(detail.name), find(detail.table)->name.display());
     }
 
-    // Rows without a key are found by all their values, which such a foreign key would change behind our back.
-    bool would_hide_rows(const TableDetail& detail) {
-        if (detail.kind != Kind::foreign_key || !rewrites_children(detail)) return false;
-        const auto is_strict_key = [](const TableDetail& own) {
-            return is_primary_key(own) && !part_of(own, 0).contains(" DEFERRABLE");
-        };
-        return std::ranges::none_of(find(detail.table)->details, is_strict_key) &&
+    [[nodiscard]] Problems stricter_than(std::span<const TableDetail> wanted) const {
+        std::multimap<TableId, const TableDetail*> by_table;
+        for (const TableDetail& detail : wanted) by_table.emplace(detail.table, &detail);
+        Problems problems;
+        for (const auto& [id, table] : tables_) {
+            const auto [first, last] = by_table.equal_range(id);
+            for (TableDetail own : table.details) {
+                const auto is_same = [&](const auto& each) { return is_same_rule(own, *each.second); };
+                if (!can_refuse_rows(own) || std::any_of(first, last, is_same)) continue;
+                own.table = id;
+                problems.push_back({describe(own) + " is not so at the source, and could refuse the application's rows",
+                                    "Run at the target:", removal_of(own, table.name), Problem::Severity::warning});
+            }
+        }
+        return problems;
+    }
+
+    // Its action could meet rows that are paused, parked or behind, and would outlast the source's own constraint.
+    bool would_change_rows(const TableDetail& detail) {
+        const std::string_view rest = part_of(detail, 2);
+        return detail.kind == Kind::foreign_key && (rest.contains(" CASCADE") || rest.contains(" SET ")) &&
                connection_.query("SELECT current_setting('session_replication_role')").first().text() != "replica";
     }
 
@@ -116,6 +143,13 @@ private:
         TableName name;
         std::vector<TableDetail> details;
     };
+
+    static std::string removal_of(const TableDetail& own, const TableName& table) {
+        if (own.kind == Kind::index) return fmt::format("DROP INDEX {};", quote(TableName{table.schema, own.name}));
+        if (own.kind == Kind::not_null)
+            return fmt::format("ALTER TABLE {} ALTER {} DROP NOT NULL;", quote(table), quote(own.name));
+        return fmt::format("ALTER TABLE {} DROP CONSTRAINT {};", quote(table), quote(own.name));
+    }
 
     [[nodiscard]] const Table* find(TableId id) const {
         const auto found = tables_.find(id);
@@ -209,11 +243,12 @@ Problems create_details(Connection& connection, std::span<const TableDetail> det
     Problems warnings;
     for (const TableDetail& detail : details) {
         if (!planner.is_missing(detail)) continue;
-        if (writes == Writes::continue_to_arrive && planner.would_hide_rows(detail)) {
-            warnings.push_back({planner.describe(detail) + " is put off, since it would rewrite rows that have no key",
-                                "`tailrace cutover` creates it.",
-                                {},
-                                Problem::Severity::warning});
+        if (writes == Writes::continue_to_arrive && planner.would_change_rows(detail)) {
+            warnings.push_back(
+                {planner.describe(detail) + " is put off, since its action would change rows at the target",
+                 "`tailrace cutover` creates it.",
+                 {},
+                 Problem::Severity::warning});
             continue;
         }
         const std::string sql = planner.statements(detail);
@@ -225,6 +260,11 @@ Problems create_details(Connection& connection, std::span<const TableDetail> det
     }
     connection.execute(restore_settings);
     return warnings;
+}
+
+Problems stricter_details(Connection& connection, std::span<const TableDetail> details,
+                          const std::map<TableId, TableName>& tables) {
+    return DetailPlanner{connection, tables}.stricter_than(details);
 }
 
 std::vector<std::string> missing_details(Connection& connection, std::span<const TableDetail> details,

@@ -31,6 +31,10 @@ Problems create_details(Connection& connection, std::span<const TableDetail> det
 std::vector<std::string> missing_details(Connection& connection, std::span<const TableDetail> details,
                                          const std::map<TableId, TableName>& tables);
 
+// At a target: a warning for each constraint of `tables` that is not among `details` as it is. Changes nothing.
+Problems stricter_details(Connection& connection, std::span<const TableDetail> details,
+                          const std::map<TableId, TableName>& tables);
+
 // At a source: the sequences in the schemas of `tables` that serve no table's column, as details of no table.
 std::vector<TableDetail> read_free_sequences(Connection& connection, std::span<const TableId> tables);
 

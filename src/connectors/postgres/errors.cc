@@ -107,8 +107,7 @@ Error wrong_row_count(std::uint64_t touched, std::uint64_t expected) {
         touched == 0 ? "no such row was found at the target, which no longer matches the source"
                      : fmt::format("a change to {} touched {} at the target", counted(expected, "row"), touched),
         "Something else has changed the target's table, or an identity column there is GENERATED ALWAYS. Undo that and "
-        "run the same command again. Or go on with --on-error park, and mend the rows with `tailrace verify --repair`; "
-        "or copy everything again with `tailrace snapshot --sink NAME`.",
+        "run the same command again. Or copy the table again with `tailrace snapshot TABLE --sink NAME`.",
         std::string(sqlstate::wrong_row_count)};
 }
 

@@ -156,7 +156,10 @@ public:
         });
     }
 
-    void hold(TableId table, std::optional<Offset> at) override { ledger_.hold(table, at); }
+    void hold(TableId table, std::optional<Offset> at) override {
+        if (at) tables_.expect_no_cascade_into(table);
+        ledger_.hold(table, at);
+    }
     void remember(TableId table, const std::string& note) override { ledger_.remember(table, note); }
 
     std::map<TableId, SinkState::Table> take_over() override {
@@ -215,15 +218,24 @@ private:
                });
     }
 
-    // Brings the lineage and the warnings up to date, if any claim has changed.
+    // Brings the lineage and the warnings up to date. The source may become another sync's target at any time.
     void note_claims() {
-        if (std::exchange(noted_revision_, claims_.revision()) == claims_.revision()) return;
+        const bool changed = std::exchange(noted_revision_, claims_.revision()) != claims_.revision();
+        if (!changed && !look_at_lineage_.due()) return;
+        const Lineage lineage = feed_.lineage_now();
+        if (!changed && lineage == noted_lineage_) return;
+        noted_lineage_ = lineage;
         health_.warnings = claims_.warnings();
         health_.warnings.append_range(details_left_out_);
-        if (!may_note_lineage_) return;
+
+        const std::string here = lineage.upstream.empty() ? "" : lineage_name(connection_);
         std::map<TableId, TableName> names;
-        for (const auto& [id, claim] : claims_.all()) names[id] = claim.name;
-        write_lineage(connection_, ledger_.lineage_of(feed_.log), feed_.lineage, names);
+        for (const auto& [id, claim] : claims_.all()) {
+            if (const auto loop = claim.schema ? loop_through(here, lineage, *claim.schema) : std::nullopt)
+                throw loop->error();
+            names[id] = claim.name;
+        }
+        if (may_note_lineage_) write_lineage(connection_, ledger_.lineage_of(feed_.log), lineage, names);
     }
 
     // The table's rows are about to be replaced.
@@ -286,6 +298,8 @@ private:
     const SinkState opened_with_;
     const bool may_note_lineage_;
     std::uint64_t noted_revision_ = 0;
+    Lineage noted_lineage_;
+    Interval look_at_lineage_{std::chrono::seconds{1}};
     Problems details_left_out_;
     SinkHealth health_;
 };

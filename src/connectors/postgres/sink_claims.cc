@@ -41,12 +41,18 @@ std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& fee
     const bool readable = table.writable && !table.row_security && (table.kind == 'r' || table.kind == 'p');
     const bool occupied = !with_its_rows && readable && has_rows(connection, table);
     const bool same_source = claim && claim->source_identity == feed.source_identity;
-    if (claim && (occupied || !same_source)) {
+    if (claim && !same_source) {
+        return Problem{
+            fmt::format("target table {} is written from another source, by this or another data directory",
+                        table.name.display()),
+            fmt::format("Leave it out here with --exclude {}. Only if that other sync is gone for good, drop the table "
+                        "at the target.",
+                        literal(table.name.display()))};
+    }
+    if (claim && occupied) {
         return Problem{
             fmt::format("target table {} is written by another log, from another data directory", table.name.display()),
-            "Use that directory with --data. If it is gone for good, run " +
-                (same_source ? "`tailrace snapshot --sink NAME`."
-                             : fmt::format("DROP TABLE {} at the target.", quote(table.name)))};
+            "Use that directory with --data. If it is gone for good, run `tailrace snapshot --sink NAME`."};
     }
     return occupied ? std::optional{foreign_rows(table)} : std::nullopt;
 }
@@ -141,8 +147,8 @@ Problems Claims::warnings() const {
 }
 
 Claim Claims::take(const SchemaPtr& schema, bool with_its_rows) {
-    if (feed_.lineage.upstream.contains(schema->id)) {
-        if (const auto loop = loop_through(lineage_name(connection_), feed_.lineage, *schema)) throw loop->error();
+    if (const Lineage lineage = feed_.lineage_now(); lineage.upstream.contains(schema->id)) {
+        if (const auto loop = loop_through(lineage_name(connection_), lineage, *schema)) throw loop->error();
     }
     vacate(schema->name);
     const std::optional<Claim> other = ledger_.claim_on(schema->name);

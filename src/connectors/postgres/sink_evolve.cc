@@ -81,7 +81,17 @@ private:
         for (const std::string& column : key.columns) {
             if (table_.find(column)->not_null) sql += fmt::format(", ALTER {} DROP NOT NULL", quote(column));
         }
-        change(sql + ";");
+        change(sql + (is_published_by_its_key() ? ", REPLICA IDENTITY FULL;" : ";"));
+    }
+
+    // As in a chain. Without an identity it would refuse our updates and deletes.
+    [[nodiscard]] bool is_published_by_its_key() const {
+        return !connection_
+                    .query(
+                        "SELECT FROM pg_publication_tables, pg_class c WHERE schemaname = $1 AND tablename = $2 "
+                        "AND c.oid = $3 AND relreplident = 'd'",
+                        {table_.name.schema, table_.name.table, std::to_string(table_.oid)})
+                    .empty();
     }
 
     [[nodiscard]] bool is_wanted(const std::string& name) const {
@@ -181,22 +191,28 @@ private:
         const std::string name = quote(column.name);
         const std::string retype = fmt::format("ALTER {} TYPE {}", name, column.source_type);
         const std::string by_text = fmt::format("{} {} USING {}::text::{};", alter_, retype, name, column.source_type);
-        if (definer_.evolves() && definer_.try_change(fmt::format("{} {};", alter_, retype))) {
+        const std::string plain = fmt::format("{} {};", alter_, retype);
+        if (!definer_.evolves()) {
+            change(plain);
+        } else if (definer_.try_change(plain) || (given_.stale && definer_.try_change(by_text))) {
             refresh();
         } else if (!given_.stale) {
             change(by_text);
-        } else if (definer_.evolves() && definer_.try_change(by_text)) {
-            refresh();
         } else {
-            blank(found, retype);
+            blank(column, found, retype);
         }
     }
 
     // The source's USING is unknown, and no cast will do. The copy brings the values.
-    void blank(const TargetColumn& column, const std::string& retype) {
+    // Rows that lose their key could never be matched again, so those go.
+    void blank(const Column& wanted, const TargetColumn& column, const std::string& retype) {
         const std::string name = quote(column.name);
-        const std::string sql = fmt::format("{} ALTER {} DROP DEFAULT, {} USING NULL;", alter_, name, retype);
-        if (column.not_null && table_.has_children) {
+        const bool in_key =
+            std::ranges::any_of(after_.key, [&](std::uint32_t index) { return after_.columns[index].id == wanted.id; });
+        const bool empties = column.not_null && in_key;
+        const std::string loosen = column.not_null && !in_key ? fmt::format(" ALTER {} DROP NOT NULL,", name) : "";
+        const std::string sql = fmt::format("{}{} ALTER {} DROP DEFAULT, {} USING NULL;", alter_, loosen, name, retype);
+        if (empties && table_.has_children) {
             throw Error{
                 ErrorKind::needs_person,
                 fmt::format("column {} of table {} has a new type, but a foreign key keeps the table from being "
@@ -205,13 +221,28 @@ private:
                 fmt::format("Change the type at the target ({}), or let role {} set session_replication_role.", retype,
                             quote(definer_.role()))};
         }
-        change((column.not_null ? "DELETE FROM " + table_.only() + "; " : "") + sql);
+        change((empties ? "DELETE FROM " + table_.only() + "; " : "") + sql);
+    }
+
+    // The user has a column of the name that the source now uses. Unless it was made for that, it is moved aside.
+    void spare_own_values(const Column& column) {
+        const TargetColumn& own = *table_.find(column.name);
+        if (definer_.drops() || own.generated) return;
+        const std::string name = quote(column.name);
+        const std::string value = column.backfill == Backfill::value ? literal(column.backfill_text) : "NULL";
+        const Result others = connection_.execute(fmt::format(
+            "SELECT FROM {0} WHERE {1}::text <> ({2}::{3})::text IS NOT FALSE AND {1}::text IS NOT NULL LIMIT 1",
+            table_.only(), name, value, own.type_name));
+        if (others.empty()) return;
+        change(fmt::format("{} RENAME {} TO {};", alter_, name, quote(unused_name(column.name, "_replaced"))));
+        found_.erase(column.id);
     }
 
     void add() {
         for (const Column& column : after_.columns) {
             const bool known = given_.layout.find(column.id) != nullptr ||
                                (given_.before != nullptr && has_column(*given_.before, column.id));
+            if (found_.contains(column.id) && !known && given_.before != nullptr) spare_own_values(column);
             if (found_.contains(column.id) && (known || given_.stale || given_.before == nullptr)) continue;
             if (known && !given_.stale) {
                 throw Error{

@@ -59,17 +59,31 @@ void SinkTables::allow_for_early_change(Claim& claim, const TableSchema& schema,
         return found == nullptr || found->name != column.name;
     });
     if (table.name == claim.name && moved == schema.columns.end()) return;
-    Problems problems = table.name == claim.name ? check_fit(table, schema, definer_.role()) : Problems{};
-    std::erase_if(problems, &Problem::is_warning);
-    problems.push_back({fmt::format("table {} or one of its columns was renamed at the target, and not at the source",
-                                    claim.name.display()),
-                        "Put the name back, and run the same command again."});
-    unexplained_.insert_or_assign(schema.id, problems.front());
+    const std::string name = claim.name.display();
+    const bool is_gone = moved != schema.columns.end() && claim.layout.locate(table, moved->id, moved->name) == nullptr;
+    unexplained_[schema.id] =
+        is_gone
+            ? Problem{fmt::format("target table {} lacks column {}", name, quote(moved->name)),
+                      fmt::format("Its values have gone with it. To add and fill it again, run `tailrace snapshot {}`.",
+                                  name)}
+            : Problem{
+                  fmt::format("table {} or one of its columns was renamed at the target, and not at the source", name),
+                  "Put the name back, and run the same command again."};
     claim.layout.lag = Lag::behind;
 }
 
 void SinkTables::expect_changes_explained() const {
     if (!unexplained_.empty()) throw unexplained_.begin()->second.error();
+}
+
+void SinkTables::expect_no_cascade_into(TableId table) {
+    const Claim* claim = claims_.find(table);
+    const std::optional<TargetTable> found = claim != nullptr ? inspect(connection_, claim->name) : std::nullopt;
+    if (!found || !found->follows_parents) return;
+    throw Error{ErrorKind::needs_person,
+                fmt::format("table {} cannot be paused alone: a cascade at the target would act on its outdated rows",
+                            claim->name.display()),
+                "Resume it and pause the whole sink, or let the role set session_replication_role."};
 }
 
 bool SinkTables::has_deferrable(TableId table) {

@@ -149,6 +149,12 @@ void Triage::settle_refusal(const Numbered& refused, Error refusal, const Round&
     if (refusal.code() == sqlstate::unique_violation && evict_outdated(refused, round)) return;
     if (!round.parks || refused.change.op() == Op::truncate) throw std::move(refusal);
     const Destination& to = applier_.destination(refused.change);
+    if (to.table.follows_parents) {
+        throw Error{
+            ErrorKind::needs_person,
+            refusal.message() + "; it cannot be parked, since a cascade at the target would act on the outdated row",
+            "Mend the cause, or let the role set session_replication_role.", refusal.code()};
+    }
     std::string reason = refusal.message();
     for (const Row& row : {refused.change.origin(), refused.change.row()}) {
         if (const std::string subject = to.describe(row) + ": "; reason.starts_with(subject))

@@ -148,7 +148,7 @@ private:
         const Catalog catalog = read_catalog(*control, options_, wanted);
         if (reached) {
             found.identity = reached->server.identity;
-            survey_history(state, reached->server, slot, found.problems);
+            survey_history(state, reached->server, slot, found);
             if (!state.source_identity.empty() && state.source_identity != found.identity) return;
         } else if (unreached->code() == sqlstate::insufficient_privilege) {
             found.problems.push_back(
@@ -173,14 +173,16 @@ private:
     }
 
     void survey_history(const CaptureState& state, const Server& server, const std::optional<Slot>& slot,
-                        Problems& problems) const {
+                        Survey& found) const {
         const std::optional<Error> broken =
             break_in_history(state, kept_position(state, options_), server, slot, options_);
         if (!broken) return;
-        if (broken->code() == error_code::history_gap && options_.recopies_after_gap) {
-            problems.push_back(as_warning({broken->message(), "None is needed: every table will be copied again."}));
+        found.has_gap = broken->code() == error_code::history_gap;
+        if (found.has_gap && options_.recopies_after_gap) {
+            found.problems.push_back(
+                as_warning({broken->message(), "None is needed: every table will be copied again."}));
         } else {
-            problems.push_back(Problem::from(*broken));
+            found.problems.push_back(Problem::from(*broken));
         }
     }
 

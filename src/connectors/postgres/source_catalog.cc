@@ -56,7 +56,9 @@ FROM unnest($1::oid[]) relation JOIN pg_attribute a ON a.attrelid = relation
 WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY 1, 2)";
 
 constexpr const char* keys_query = R"(
-SELECT i.indrelid, i.indisprimary, i.indisreplident, NOT i.indimmediate, a.attname
+SELECT i.indrelid, i.indisprimary, i.indisreplident, NOT i.indimmediate, a.attname,
+       coalesce((SELECT min(oid) FROM pg_constraint WHERE conrelid = i.indrelid AND conindid = i.indexrelid
+                 AND contype IN ('p', 'u')), i.indexrelid)
 FROM unnest($1::oid[]) relation JOIN pg_index i ON i.indrelid = relation,
 LATERAL unnest(i.indkey) WITH ORDINALITY k (attnum, place),
 LATERAL (SELECT attname FROM pg_attribute WHERE attrelid = i.indrelid AND attnum = k.attnum OFFSET 0) a
@@ -143,7 +145,10 @@ std::string read_tables(Connection& connection, const std::vector<Oid>& roots, C
         const bool identity = row.flag();
         const bool deferrable = row.flag();
         const std::string column = row.text();
+        const Oid object = row.number<Oid>();
+        if (identity) relation.identity_object = object;
         if (primary) {
+            relation.primary_key_object = object;
             relation.primary_key.push_back(column);
             relation.primary_key_deferrable = deferrable;
         }

@@ -48,6 +48,9 @@ struct Relation {
     bool owned = false;
     bool readable = false;
     bool row_security = false;
+    // The constraint's oid outlasts a REINDEX. An identity's index may have none, and then stands for itself.
+    Oid primary_key_object = 0;
+    Oid identity_object = 0;
     std::string row_filter;  // That a user's publication applies to a leaf's rows.
 
     [[nodiscard]] bool holds_rows() const { return kind != 'p'; }
@@ -78,8 +81,9 @@ struct Publication {
     struct Member {
         Oid membership = 0;  // Of its pg_publication_rel row, which is new each time that it is added.
         TableName name;
-        bool filtered = false;         // In a publication of ours.
-        bool hides_new_files = false;  // The table may be truncated, or unlogged for a while, without a word.
+        bool filtered = false;            // In a publication of ours.
+        bool hides_new_files = false;     // The table may be truncated, or unlogged for a while, without a word.
+        std::uint32_t place_version = 0;  // If it is published by its schema: changes when it moves.
     };
 
     std::string name;

@@ -46,6 +46,11 @@ bool prints_alike(std::string_view one, std::string_view other) {
     return family(one) == family(other);
 }
 
+bool has_left(const RelationNote& before, const RelationNote& now) {
+    return before.membership != now.membership ||
+           (before.place_version != 0 && now.place_version != 0 && before.place_version != now.place_version);
+}
+
 class Comparison {
 public:
     Comparison(const CapturedTable& known, const SourceTable& table, const Catalog& catalog)
@@ -123,8 +128,7 @@ private:
             const auto old = before_.relations.find(relation.oid);
             const bool matters =
                 !catalog_.manages_publication || membership_of(relation, table_, schema_) == Membership::required;
-            if (matters && old != before_.relations.end() &&
-                old->second.membership != now_.relations.at(relation.oid).membership) {
+            if (matters && old != before_.relations.end() && has_left(old->second, now_.relations.at(relation.oid))) {
                 drift_.stale = "it was out of its publication for a while";
             }
         }
@@ -141,9 +145,9 @@ private:
             if (std::ranges::any_of(schema_.types, is_changed))
                 drift_.stale = fmt::format("its type {} was altered", TableName{old.schema, old.name}.display());
         }
-        for (const auto& [label, version] : before_.label_versions) {
-            if (now_.label_versions.contains(label) && now_.label_versions.at(label) != version)
-                drift_.stale = "an enum label was renamed";
+        for (const auto& [label, version] : before_.type_versions) {
+            if (now_.type_versions.contains(label) && now_.type_versions.at(label) != version)
+                drift_.stale = "an enum label was renamed, or a composite got other fields";
         }
     }
 
@@ -160,7 +164,9 @@ private:
             }
         }
         if (schema_.computed != known_.computed) drift_.stale = "it had a generated column added, dropped or changed";
-        if (key_ids(schema_) != key_ids(known_) || schema_.key_kind != known_.key_kind)
+        // A key that was made anew may not have been unique meanwhile, and may have another order.
+        const bool is_remade = before_.is_complete && !known_.key.empty() && before_.key_object != now_.key_object;
+        if (is_remade || key_ids(schema_) != key_ids(known_) || schema_.key_kind != known_.key_kind)
             drift_.stale = "its key was changed";
     }
 

@@ -26,6 +26,10 @@ WHERE prpubid = $1 AND prrelid = ANY($2::oid[]))";
 constexpr const char* schemas_query = R"(
 SELECT nspname, m.oid FROM pg_publication_namespace m JOIN pg_namespace n ON n.oid = pnnspid WHERE pnpubid = $1)";
 
+constexpr const char* places_query = R"(
+SELECT objid, xmin FROM pg_depend
+WHERE classid = 'pg_class'::regclass AND objid = ANY($1::oid[]) AND refclassid = 'pg_namespace'::regclass)";
+
 // Stands for the membership of a root of which only the partitions are published.
 constexpr Oid through_its_leaves = 1;
 
@@ -131,6 +135,12 @@ void apply_foreign_publication(Connection& connection, const std::string& name, 
         }
     }
     for (auto& [id, table] : catalog.tables) apply(publication, table, result);
+    if (!publication.by_schema.empty()) {
+        for (Fields row : connection.query(places_query, {relations})) {
+            const auto member = result.members.find(row.number<Oid>());
+            if (member != result.members.end()) member->second.place_version = row.number<std::uint32_t>();
+        }
+    }
     catalog.changes = catalog.inserts = result;
 }
 

@@ -24,11 +24,16 @@ WireShape shape_of(const RelationMessage& message) {
 
 Note Note::of(const SourceTable& table, const Catalog& catalog, const Publication& publication) {
     Note note{publication.version, table.root().highest_attribute};
-    note.admitted_as = table.root().name;
+    const Relation& root = table.root();
+    note.admitted_as = root.name;
+    note.key_object =
+        root.identity == 'i' && !root.identity_index.empty() ? root.identity_object : root.primary_key_object;
     for (const Relation& relation : table.relations) {
         RelationNote& noted = note.relations[relation.oid] = {relation.parent, relation.link_version, relation.file};
-        if (publication.members.contains(relation.oid))
-            noted.membership = publication.members.at(relation.oid).membership;
+        if (const auto member = publication.members.find(relation.oid); member != publication.members.end()) {
+            noted.membership = member->second.membership;
+            noted.place_version = member->second.place_version;
+        }
         for (const Attribute& attribute : relation.attributes) {
             noted.attribute_versions.push_back(attribute.version);
             if (catalog.carries(attribute))
@@ -36,7 +41,7 @@ Note Note::of(const SourceTable& table, const Catalog& catalog, const Publicatio
         }
     }
     for (const Attribute& attribute : table.root().attributes)
-        catalog.types.collect_labels(attribute.type, note.label_versions);
+        catalog.types.collect_versions(attribute.type, note.type_versions);
     return note;
 }
 
@@ -58,11 +63,13 @@ std::string Note::encode() const {
         }
         list(relation.attribute_versions);
         list(relation.shape);
+        out.number(relation.place_version);
     }
     out.string(admitted_as.schema);
     out.string(admitted_as.table);
-    out.number(label_versions.size());
-    for (const auto& [oid, version] : label_versions) {
+    out.number(key_object);
+    out.number(type_versions.size());
+    for (const auto& [oid, version] : type_versions) {
         out.number(oid);
         out.number(version);
     }
@@ -79,12 +86,14 @@ Note Note::decode(std::string_view bytes) {
         relation = {field(), field(), field(), field()};
         for (auto versions = in.count(); versions > 0; --versions) relation.attribute_versions.push_back(field());
         for (auto columns = complete ? in.count() : 0; columns > 0; --columns) relation.shape.push_back(in.number());
+        if (complete) relation.place_version = field();
     }
     if (!complete) return note;
     note.admitted_as = {in.string(), in.string()};
+    note.key_object = field();
     for (auto left = in.count(); left > 0; --left) {
         const Oid label = field();
-        note.label_versions[label] = field();
+        note.type_versions[label] = field();
     }
     return note;
 }

@@ -22,6 +22,7 @@ struct RelationNote {
     Oid membership = 0;
     std::vector<std::uint32_t> attribute_versions;
     WireShape shape;
+    std::uint32_t place_version = 0;
 };
 
 struct Note {
@@ -29,10 +30,11 @@ struct Note {
     std::uint32_t highest_attribute = 0;
     std::map<Oid, RelationNote> relations;
 
-    // Format 1 ends here, and has no shapes.
+    // Format 1 ends here, and has no shapes or places.
     bool is_complete = true;
     TableName admitted_as;
-    std::map<Oid, std::uint32_t> label_versions;  // Of the pg_enum rows of its columns' types.
+    std::map<Oid, std::uint32_t> type_versions;  // See TypeCatalog::collect_versions().
+    Oid key_object = 0;                          // The constraint or index that keeps its key unique.
 
     static Note of(const SourceTable& table, const Catalog& catalog, const Publication& publication);
     static Note decode(std::string_view bytes);

@@ -88,6 +88,7 @@ public:
         review_signal_table();
         check_patterns();
         if (catalog_.manages_publication) {
+            check_first_use(catalog_.changes);
             check_publication(catalog_.changes, false);
             check_publication(catalog_.inserts, true);
             // The script that `check --sql` prints must make the publication before it adds the keyless tables.
@@ -290,6 +291,13 @@ private:
             result_.refusals.push_back(
                 {fmt::format("no table matches {} in database {}", pattern.text(), catalog_.database), remedy});
         }
+        for (const TablePattern& pattern : options_.tables.exclude) {
+            const auto matches = [&](const TableName& name) { return pattern.matches(name, default_schema); };
+            if (!pattern.is_exact() || std::ranges::any_of(catalog_.listed, matches, &ListedRelation::name)) continue;
+            result_.warnings.push_back(
+                warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
+                        "Check its spelling, schema and quotes."));
+        }
         if (result_.tables.empty() && result_.warnings.empty() && result_.refusals.empty() && result_.stops.empty() &&
             keyless_names_.empty()) {
             result_.warnings.push_back(
@@ -316,6 +324,22 @@ private:
                               quote(publication.name))});
         }
         return !result_.halt;
+    }
+
+    // Managing it would take from it the tables that someone else reads through it.
+    void check_first_use(const Publication& publication) {
+        if (options_.publication.empty() || !state_.tables.empty()) return;
+        std::set<Oid> selected;
+        for (const auto& [id, table] : catalog_.tables) {
+            for (const Relation& relation : table.relations) selected.insert(relation.oid);
+        }
+        for (const auto& [oid, member] : publication.members) {
+            if (selected.contains(oid)) continue;
+            halt({fmt::format("publication {} has table {}, which is not selected and would be taken out of it",
+                              publication.name, member.name.display()),
+                  "Pass --unmanaged-publication (manage: false), or name another publication."});
+            return;
+        }
     }
 
     void check_publication(const Publication& publication, bool inserts_only) {

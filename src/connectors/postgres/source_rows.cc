@@ -42,6 +42,7 @@ void RowDecoder::describe(RelationMessage message, std::uint32_t xid) {
     transaction_.xid = xid;
     const Oid oid = message.oid;
     bindings_[oid] = {std::move(message)};
+    just_described_ = oid;
 }
 
 RowDecoder::Binding& RowDecoder::described(Oid relation) {
@@ -79,6 +80,7 @@ void RowDecoder::check_types(Binding& bound, const RowMessage& row) {
             const WireCell& cell = (*cells)[index];
             if (cell.kind != WireCell::Kind::text || bound.familiar_values.contains(cell.text)) continue;
             tables_.check_types(bound.schema->id, transaction_.xid);
+            tables_.check_labels(bound.schema->id, bound.message.columns.at(index).type, cell.text, transaction_.xid);
             if (bound.familiar_values.size() < most_familiar_values && cell.text.size() <= longest_familiar_value)
                 bound.familiar_values.emplace(cell.text);
         }
@@ -109,12 +111,16 @@ void RowDecoder::take_signal(const RowMessage& row) {
 }
 
 void RowDecoder::record(char type, const RowMessage& row, std::size_t bytes) {
+    const Oid described_last = std::exchange(just_described_, 0);
     if (tables_.is_signal_table(row.relation)) {
         if (type == 'I') take_signal(row);
         return;
     }
     Binding& bound = binding(row.relation);
     if (!bound.schema || (bound.schema->inserts_only && type != 'I')) return;
+    // A publication through the root describes the root, then the partition, before the first row of each partition.
+    if (described_last != 0 && described_last != row.relation)
+        tables_.check_partition(bound.schema->id, described_last);
     if (!bound.alterable_cells.empty()) {
         check_types(bound, row);
         binding(row.relation);
@@ -167,6 +173,7 @@ void RowDecoder::add_new(const Binding& bound, const RowMessage& row, std::span<
 
 // A target does not know which of its rows were in which partition, so emptying only some takes a new copy.
 void RowDecoder::truncate(const std::vector<Oid>& relations) {
+    just_described_ = 0;
     std::map<TableId, std::vector<Oid>> emptied;
     for (const Oid relation : relations) {
         if (tables_.is_signal_table(relation)) continue;

@@ -52,6 +52,7 @@ private:
     SourceTables& tables_;
     Recorder& recorder_;
     CommitId transaction_;
+    Oid just_described_ = 0;
     std::unordered_map<Oid, Binding> bindings_;
 };
 

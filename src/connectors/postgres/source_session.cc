@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "connectors/postgres/details.h"
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/lineage.h"
 #include "connectors/postgres/source_chunks.h"
 #include "connectors/postgres/source_health.h"
 #include "connectors/postgres/source_history.h"
@@ -61,6 +62,9 @@ public:
             health.held_bytes = slot->held_bytes;
             health.room_bytes = slot->room_bytes;
         }
+        std::vector<SchemaPtr> tables;
+        for (const auto& [id, table] : state().tables) tables.push_back(table.schema);
+        health.lineage = read_lineage(*control_, tables);
         health.warnings.append_range(slot_warnings(slot_, slot, surroundings, address_.names_several_hosts()));
         return health;
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/report.h"
 #include "connectors/postgres/errors.h"
@@ -48,7 +49,7 @@ void SourceTables::note_types(const SourceTable& table, const TypeCatalog& types
     for (const Attribute& attribute : table.root().attributes) {
         std::set<Oid> parts;
         types.collect_alterable(attribute.type, parts);
-        if (!parts.empty()) type_checks_[table.id()].alterable.insert(attribute.type);
+        if (!parts.empty()) type_checks_[table.id()].alterable[attribute.type] = types.labels_in(attribute.type);
         all_parts.merge(parts);
     }
     if (!all_parts.empty()) type_checks_[table.id()].parts = oid_array(all_parts);
@@ -227,16 +228,50 @@ SchemaPtr SourceTables::schema_for(const RelationMessage& message, std::uint32_t
 // A copy begins only once the stream has caught up with the catalog, so one shape should not spoil many.
 SchemaPtr SourceTables::unexplained(TableId id, const RelationMessage& message) {
     const CapturedTable& known = *recorder_.state().find(id);
-    if (!known.needs_copy || recorder_.state().job_under_way(id) != nullptr) {
-        if (++spoiled_copies_[{id, shape_of(message)}] > most_spoiled_copies) {
-            throw unfollowed_change(known.schema->name,
-                                    "keeps arriving with other columns or another key than the catalog shows");
-        }
-        const std::string why = "it had other columns or another key for a while";
-        report::info(fmt::format("{} will be copied again: {}", known.schema->name.display(), why));
-        recorder_.mark(mark::TableStale{id, why});
+    if (could_be_spoilt(id) && ++spoiled_copies_[{id, shape_of(message)}] > most_spoiled_copies) {
+        throw unfollowed_change(known.schema->name,
+                                "keeps arriving with other columns or another key than the catalog shows");
     }
+    spoil(id, "it had other columns or another key for a while");
     return passing_schema(connection_, *known.schema, message);
+}
+
+// A copy that has yet to begin will be from later than the stream is now.
+bool SourceTables::could_be_spoilt(TableId id) const {
+    return !recorder_.state().find(id)->needs_copy || recorder_.state().job_under_way(id) != nullptr;
+}
+
+void SourceTables::spoil(TableId id, const std::string& why) {
+    if (!could_be_spoilt(id)) return;
+    report::info(fmt::format("{} will be copied again: {}", recorder_.state().find(id)->schema->name.display(), why));
+    recorder_.mark(mark::TableStale{id, why});
+}
+
+void SourceTables::check_partition(TableId id, Oid partition) {
+    if (timeline_.owner_of(partition) != id) spoil(id, "it had another partition for a while");
+}
+
+// Only a label that was written after the transaction can have had another text then. Where there is one, the value
+// must be plainly made of the others.
+void SourceTables::check_labels(TableId id, Oid type, std::string_view text, std::uint32_t xid) {
+    const TypeCheck& types = type_checks_.at(id);
+    const Labels& labels = types.alterable.at(type);
+    const auto is_later = [&](const Labels::value_type& label) {
+        return static_cast<std::int32_t>(label.second - xid) > 0 && has_seen(id, label.second);
+    };
+    const auto is_earlier_label = [&](std::string_view word) {
+        const auto [first, last] = labels.equal_range(word);
+        return first != last && std::none_of(first, last, is_later);
+    };
+    if (is_earlier_label(text) || std::ranges::none_of(labels, is_later)) return;
+    const auto is_plain_element = [&](auto element) {
+        const std::string_view word{element};
+        return word == "NULL" || is_earlier_label(word);
+    };
+    const bool is_array = text.starts_with('{') && text.ends_with('}') && !text.contains('"');
+    if (is_array && std::ranges::all_of(std::views::split(text.substr(1, text.size() - 2), ','), is_plain_element))
+        return;
+    spoil(id, "an enum label may have been renamed");
 }
 
 bool SourceTables::is_alterable(TableId id, Oid type) const {

@@ -38,6 +38,10 @@ public:
     [[nodiscard]] bool is_alterable(TableId id, Oid type) const;
     // Makes sure that the log knows of every change to the table's types before transaction `xid`.
     void check_types(TableId id, std::uint32_t xid);
+    // Then: makes the table stale if a label in `text` may have been renamed before the catalog ever showed it.
+    void check_labels(TableId id, Oid type, std::string_view text, std::uint32_t xid);
+    // For a row that was sent under its root: makes the table stale if its partition has come and gone unseen.
+    void check_partition(TableId id, Oid partition);
     bool is_in_log(Oid relation) { return timeline_.owner_of(relation).has_value(); }
     [[nodiscard]] bool is_signal_table(Oid relation) const { return relation == signal_table_; }
     // Whether these are all the relations that hold the table's rows.
@@ -56,8 +60,8 @@ public:
 
 private:
     struct TypeCheck {
-        std::set<Oid> alterable;  // The types of its columns that are, or hold, an enum or a composite.
-        std::string parts;        // An array of those enums and composites.
+        std::map<Oid, Labels> alterable;  // The types of its columns that are, or hold, an enum or a composite.
+        std::string parts;                // An array of those enums and composites.
         std::string digest;
         Visibility checked;
     };
@@ -73,6 +77,8 @@ private:
     void follow_one(TableId id);
     std::optional<Error> run(const std::vector<std::string>& statements);
     [[nodiscard]] bool has_seen(TableId id, std::uint32_t xid) const;
+    [[nodiscard]] bool could_be_spoilt(TableId id) const;
+    void spoil(TableId id, const std::string& why);
     SchemaPtr unexplained(TableId id, const RelationMessage& message);
 
     Connection& connection_;

@@ -25,7 +25,7 @@ SELECT t.oid, t.typtype, t.typbasetype, t.typtypmod, n.nspname, t.typname, x.ext
        concat_ws(' ', nullif(t.typbasetype, 0), element.oid, r.rngsubtype, fields.types,
                  (SELECT refobjid FROM pg_depend WHERE t.typtype = 'm' AND classid = 'pg_type'::regclass
                   AND objid = t.oid AND refclassid = classid AND deptype = 'i')),
-       (SELECT string_agg(concat(oid, ' ', xmin), ' ') FROM pg_enum WHERE enumtypid = t.oid)
+       c.oid, c.relnatts
 FROM pg_type t
 JOIN pg_namespace n ON n.oid = t.typnamespace
 LEFT JOIN pg_class c ON c.oid = t.typrelid
@@ -38,6 +38,9 @@ LATERAL (SELECT string_agg(quote_ident(attname) || ' ' || format_type(atttypid, 
                 string_agg(atttypid::text, ' ' ORDER BY attnum) AS types
          FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) fields
 WHERE t.oid = ANY($1::oid[]))";
+
+constexpr const char* labels_query =
+    "SELECT enumtypid, oid, xmin, enumlabel FROM pg_enum WHERE enumtypid = ANY($1::oid[])";
 
 std::vector<Oid> split_oids(std::string_view text) {
     std::vector<Oid> oids;
@@ -63,11 +66,13 @@ TypeDefinition::Kind definition_kind(char kind) {
 
 TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types) {
     std::set<Oid> wanted = types;
+    std::vector<Oid> enums;
     while (true) {
         std::erase_if(wanted, [&](Oid oid) { return oid < first_assigned_oid || types_.contains(oid); });
-        if (wanted.empty()) return;
+        if (wanted.empty()) break;
         for (Fields row : connection.query(types_query, {oid_array(std::exchange(wanted, {}))})) {
-            Type& type = types_[row.number<Oid>()];
+            const Oid oid = row.number<Oid>();
+            Type& type = types_[oid];
             type.kind = row.letter();
             type.base = {row.number<Oid>(), row.number<int>()};
             type.definition = {definition_kind(type.kind), row.text(), row.text()};
@@ -77,7 +82,8 @@ TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types) {
             const bool comes_with_element = row.flag();
             type.definition.body = row.text();
             type.parts = split_oids(row.text());
-            type.labels = split_oids(row.text());
+            if (const Oid fields = row.number<Oid>(); fields != 0) type.versions[fields] = row.number<std::uint32_t>();
+            if (type.kind == 'e') enums.push_back(oid);
             const bool built_in =
                 type.definition.schema == "pg_catalog" || type.definition.schema == "information_schema";
             type.needs_definition = !comes_with_element && (!built_in || !extension.empty());
@@ -86,6 +92,14 @@ TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types) {
             }
             wanted.insert(type.parts.begin(), type.parts.end());
         }
+    }
+    if (enums.empty()) return;
+    for (Fields row : connection.query(labels_query, {oid_array(enums)})) {
+        Type& type = types_.at(row.number<Oid>());
+        const Oid label = row.number<Oid>();
+        const auto version = row.number<std::uint32_t>();
+        type.versions[label] = version;
+        type.labels.emplace(row.text(), version);
     }
 }
 
@@ -107,13 +121,18 @@ void TypeCatalog::collect(Oid type, std::vector<TypeDefinition>& definitions) co
     if (found->second.needs_definition) definitions.push_back(found->second.definition);
 }
 
-void TypeCatalog::collect_labels(Oid type, std::map<Oid, std::uint32_t>& labels) const {
+void TypeCatalog::collect_versions(Oid type, std::map<Oid, std::uint32_t>& versions) const {
     std::set<Oid> alterable;
     collect_alterable(type, alterable);
-    for (const Oid each : alterable) {
-        const std::vector<Oid>& its = types_.at(each).labels;
-        for (std::size_t i = 0; i + 1 < its.size(); i += 2) labels[its[i]] = its[i + 1];
-    }
+    for (const Oid each : alterable) versions.insert_range(types_.at(each).versions);
+}
+
+Labels TypeCatalog::labels_in(Oid type) const {
+    std::set<Oid> alterable;
+    collect_alterable(type, alterable);
+    Labels labels;
+    for (const Oid each : alterable) labels.insert_range(types_.at(each).labels);
+    return labels;
 }
 
 void TypeCatalog::collect_alterable(Oid type, std::set<Oid>& types) const {

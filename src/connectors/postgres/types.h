@@ -11,6 +11,9 @@ namespace tailrace::postgres {
 
 class Connection;
 
+// Enum labels, each with the transaction that last wrote it.
+using Labels = std::multimap<std::string, std::uint32_t, std::less<>>;
+
 // Some types of one database, and every type that they are made of.
 class TypeCatalog {
 public:
@@ -27,8 +30,11 @@ public:
 
     // Appends what another database needs to have `type`, each after its parts, unless `definitions` has it.
     void collect(Oid type, std::vector<TypeDefinition>& definitions) const;
-    // Adds the oid and version of each enum label that a value of `type` may hold.
-    void collect_labels(Oid type, std::map<Oid, std::uint32_t>& labels) const;
+    // Adds what changes when values of `type` change their meaning: for each enum label in it, the version of its row;
+    // for each composite, how many fields it has ever had.
+    void collect_versions(Oid type, std::map<Oid, std::uint32_t>& versions) const;
+    // Those that a value of `type` may hold.
+    [[nodiscard]] Labels labels_in(Oid type) const;
     // Adds the enums and composites in `type`. Those can be altered without a word in the stream.
     void collect_alterable(Oid type, std::set<Oid>& types) const;
 
@@ -39,7 +45,8 @@ private:
         std::vector<Oid> parts;
         bool needs_definition = false;
         TypeDefinition definition;
-        std::vector<Oid> labels;  // Each one's oid, then its version.
+        std::map<Oid, std::uint32_t> versions;
+        Labels labels;
     };
 
     std::map<Oid, Type> types_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "connectors/postgres/sink_ledger.h"
 #include "connectors/postgres/source_catalog.h"
@@ -130,6 +131,7 @@ public:
 
     Holding holding(const TableSchema& schema) override {
         Holding holding;
+        Layout layout;
         scanner_.use([&](Connection& connection) {
             const std::optional<Claim> claim = claim_of(connection, schema.id);
             holding.state = state_of(claim);
@@ -137,20 +139,26 @@ public:
             std::optional<TargetTable> table = inspect(connection, claim->name);
             if (!table) throw spoilt(schema, "it has gone from the target");
             table_ = std::move(*table);
+            layout = claim->layout;
         });
         if (holding.state != Holding::State::current) return holding;
-        for (const Column& column : schema.columns) {
-            if (table_.find(column.name) != nullptr) continue;
-            if (options_.on_schema_change != SchemaChangePolicy::ignore)
-                throw spoilt(schema, fmt::format("the target lacks column {}", quote(column.name)));
-            holding.ignored.push_back(column.id);
+        names_.clear();
+        for (const auto& [column, name] : std::views::zip(schema.columns, names_at_target(schema, layout, table_))) {
+            if (name.empty()) {
+                holding.ignored.push_back(column.id);
+            } else if (table_.find(name) == nullptr) {
+                throw spoilt(schema, fmt::format("the target lacks column {}", quote(name)));
+            }
+            names_[column.id] = name;
         }
         return holding;
     }
 
     std::uint64_t open_table(const SchemaPtr& schema) override {
         id_ = schema->id;
-        return scanner_.open(table_, schema, {});
+        auto renamed = std::make_shared<TableSchema>(*schema);
+        for (Column& column : renamed->columns) column.name = names_.at(column.id);
+        return scanner_.open(table_, std::move(renamed), {});
     }
 
     Offset read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows) override {
@@ -192,7 +200,8 @@ private:
 
     const SinkOptions options_;
     const Feed feed_;
-    TargetTable table_;  // As holding() last found it.
+    TargetTable table_;                      // As holding() last found it.
+    std::map<ColumnId, std::string> names_;  // There.
     TableId id_{};
 };
 
