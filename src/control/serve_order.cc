@@ -56,7 +56,7 @@ public:
     }
 
     void pause() {
-        const bool had_failed = !order_.sink.empty() && run_.view(order_.sink).progress.activity == Activity::failed;
+        if (!order_.tables.empty()) run_.check_pause(order_, stop_);
         run_.set_paused(order_);
         if (order_.tables.empty()) return;
         const auto deadline = Clock::now() + patience_with_pause;
@@ -67,12 +67,6 @@ public:
                 return !sink.tables.contains(table) || sink.tables.at(table).phase == TablePhase::paused;
             });
         });
-        const Progress sink = run_.view(order_.sink).progress;
-        if (had_failed || sink.activity != Activity::failed) return;
-        // The target would not have it.
-        run_.set_paused({Order::Kind::resume, order_.source, order_.sink, order_.tables});
-        run_.revive_sink(order_.sink, stop_);
-        throw failure_of(sink);
     }
 
     void resume() {

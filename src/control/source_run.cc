@@ -222,6 +222,17 @@ SourceRun::SinkView SourceRun::view(const std::string& sink) const {
     return {run.record, run.progress.copy(), run.sink != nullptr, run.wishes.copy().retries_done};
 }
 
+void SourceRun::check_pause(const Order& order, const std::stop_token& stop) const {
+    const Definition definition = view(order.sink).record.definition;
+    try {
+        request_target(order.sink, definition, request_.resolve)
+            .make_sink()
+            ->check_pause({log_->id()}, order.tables, stop);
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::passing) throw;  // A target that is away objects when it is back.
+    }
+}
+
 void SourceRun::set_paused(const Order& order) {
     const std::scoped_lock lock{mutex_};
     if (dropped_) throw unknown_part(name(), order.sink);

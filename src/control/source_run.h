@@ -48,6 +48,8 @@ public:
     [[nodiscard]] SinkView view(const std::string& sink) const;
     CaptureDesk& desk() { return desk_; }
 
+    // Throws if the target cannot have these tables paused.
+    void check_pause(const Order& order, const std::stop_token& stop) const;
     // Pauses or resumes the source, the sink, or the sink's tables, durably.
     void set_paused(const Order& order);
     // Each starts what has ended and is not paused, with its references resolved again.

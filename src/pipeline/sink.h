@@ -129,6 +129,9 @@ public:
     virtual std::optional<SinkState> predecessor(const Feed& /*feed*/, const std::stop_token& /*stop*/) {
         return std::nullopt;
     }
+    // Throws if SinkSession::hold() would refuse one of the tables. Changes nothing.
+    virtual void check_pause(const Feed& /*feed*/, const std::vector<TableId>& /*tables*/,
+                             const std::stop_token& /*stop*/) {}
     // Hands over each parked change, oldest first.
     virtual void list_rejects(const Feed& /*feed*/, const std::function<void(const Reject&)>& /*receive*/) {}
 };

@@ -8,7 +8,9 @@ from tests.support.background import Background
 from tests.support.pipeline import Pipeline
 from tests.support.wait import wait_for
 
-VERSIONS_OF_ROWS = "SELECT xmin FROM items WHERE id > 0 UNION ALL SELECT xmin FROM ledger WHERE n = 1"
+VERSIONS_OF_ROWS = (
+    "SELECT xmin::text FROM items WHERE id > 0 UNION SELECT xmin::text FROM ledger WHERE n = 1 ORDER BY 1"
+)
 
 
 @pytest.fixture

@@ -47,6 +47,15 @@ std::string prepare(Connection& connection) {
     return usual == "off" ? "local" : usual;
 }
 
+void expect_pausable(Connection& connection, const TableName& name) {
+    const std::optional<TargetTable> table = inspect(connection, name);
+    if (!table || !table->follows_parents) return;
+    throw Error{ErrorKind::needs_person,
+                fmt::format("table {} cannot be paused alone: a cascade at the target would act on its outdated rows",
+                            name.display()),
+                "Leave it running, or pause the whole sink; or let the role set session_replication_role."};
+}
+
 class Session final : public SinkSession {
 public:
     Session(const Address& address, const SinkOptions& options, const Feed& feed, const std::stop_token& stop)
@@ -157,7 +166,7 @@ public:
     }
 
     void hold(TableId table, std::optional<Offset> at) override {
-        if (at) tables_.expect_no_cascade_into(table);
+        if (const Claim* claim = claims_.find(table); at && claim != nullptr) expect_pausable(connection_, claim->name);
         ledger_.hold(table, at);
     }
     void remember(TableId table, const std::string& note) override { ledger_.remember(table, note); }
@@ -352,6 +361,17 @@ public:
         const std::optional<Checkpoint> earlier = ledger.predecessor();
         if (!earlier) return std::nullopt;
         return SinkState{earlier, ledger.tables_of(earlier->cursor.log)};
+    }
+
+    void check_pause(const Feed& feed, const std::vector<TableId>& tables, const std::stop_token& stop) override {
+        Connection connection{address_, stop};
+        try_replica_role(connection);
+        Ledger ledger{connection, feed, options_.state_schema};
+        if (ledger.format() == 0) return;
+        for (const Claim& claim : ledger.claims()) {
+            if (claim.log == feed.log && std::ranges::contains(tables, claim.table))
+                expect_pausable(connection, claim.name);
+        }
     }
 
     void list_rejects(const Feed& feed, const std::function<void(const Reject&)>& receive) override {

@@ -76,16 +76,6 @@ void SinkTables::expect_changes_explained() const {
     if (!unexplained_.empty()) throw unexplained_.begin()->second.error();
 }
 
-void SinkTables::expect_no_cascade_into(TableId table) {
-    const Claim* claim = claims_.find(table);
-    const std::optional<TargetTable> found = claim != nullptr ? inspect(connection_, claim->name) : std::nullopt;
-    if (!found || !found->follows_parents) return;
-    throw Error{ErrorKind::needs_person,
-                fmt::format("table {} cannot be paused alone: a cascade at the target would act on its outdated rows",
-                            claim->name.display()),
-                "Resume it and pause the whole sink, or let the role set session_replication_role."};
-}
-
 bool SinkTables::has_deferrable(TableId table) {
     const Claim* claim = claims_.find(table);
     const std::optional<TargetTable> found = claim != nullptr ? inspect(connection_, claim->name) : std::nullopt;

@@ -24,9 +24,6 @@ public:
     // Before a commit. Throws if rows went to a table that the user has changed and the source has not.
     void expect_changes_explained() const;
 
-    // Before a pause.
-    void expect_no_cascade_into(TableId table);
-
     void begin_copy(const SchemaPtr& schema);
     void finish_copy(const SchemaPtr& schema);
     void begin_chunks(const SchemaPtr& schema, bool all_rows);
