@@ -1,5 +1,4 @@
 # Compiles several files as one, in the groups that ./dev has written for this build (see tools/dev/unity.py).
-# The optimised build has no groups, so it also shows that each file compiles alone.
 
 set(groups_file ${PROJECT_BINARY_DIR}/unity_groups.cmake)
 if(NOT EXISTS ${groups_file})

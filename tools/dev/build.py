@@ -15,6 +15,7 @@ from tools.dev.process import cores, run, run_aside
 
 SANITIZERS = ("address", "thread")
 FUZZ = "fuzz"  # Built like a sanitizer, but for the targets of tests/fuzz alone.
+_UNGROUPED = "ungrouped"  # The optimised build with each file on its own, as clang-tidy and editors want it.
 _NINJA_ROUTINE = re.compile(r"ninja: (Entering directory|no work to do)|.*Re-checking globbed directories")
 
 
@@ -61,10 +62,11 @@ def program(sanitizer: str | None = None) -> Path:
 
 def compile_commands() -> Path:
     """The path of the compilation database, brought up to date without compiling anything."""
-    with locked(build_dir() / ".lock", "building"):
-        _configure(None)
-        run(["ninja", "-C", build_dir(), "build.ninja"], toolchain.variables(), quiet=True)
-    return build_dir() / "compile_commands.json"
+    folder = build_dir(_UNGROUPED)
+    with locked(folder / ".lock", "configuring"):
+        _configure(_UNGROUPED)
+        run(["ninja", "-C", folder, "build.ninja"], toolchain.variables(), quiet=True)
+    return folder / "compile_commands.json"
 
 
 def _configure(sanitizer: str | None) -> None:
@@ -78,11 +80,11 @@ def _configure(sanitizer: str | None) -> None:
         f"-DCMAKE_PREFIX_PATH={toolchain.prefix()}",
         f"-DPython_EXECUTABLE={toolchain.prefix() / 'bin' / 'python'}",
         f"-DDUCKDB_INCLUDE_DIR={duckdb_header.include_dir(toolchain.variables())}",
-        f"-DTAILRACE_SANITIZE={sanitizer or ''}",
+        f"-DTAILRACE_SANITIZE={sanitizer if sanitizer in (*SANITIZERS, FUZZ) else ''}",
     ]
     if sanitizer == FUZZ:
         command.append(f"-DTAILRACE_CLANG_RUNTIME={toolchain.clang_runtime()}")
-    if sanitizer:
+    if sanitizer != _UNGROUPED:
         _write_unity_groups(folder / "unity_groups.cmake")
     stamp = folder / ".configured"
     if stamp.exists() and stamp.read_text() == repr(command):
