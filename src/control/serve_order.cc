@@ -32,14 +32,6 @@ public:
             });
         };
         wait_for_sink(order_.sink, end_once(is_copied));
-        wait_until([&] {
-            const Progress source = expect_capturing();
-            return std::ranges::all_of(going(order_.sink).progress.tables, [&](const auto& each) {
-                const auto at_source = source.tables.find(each.first);
-                return each.second.phase != TablePhase::copying ||
-                       (at_source != source.tables.end() && at_source->second.held_up);
-            });
-        });
     }
 
     void copy() {
@@ -186,6 +178,16 @@ private:
                 return true;
             expect_going(sink);
             return false;
+        });
+        // It may still be removing leftovers.
+        wait_until([&] {
+            const Progress source = run_.progress();
+            return std::ranges::all_of(going(name).progress.tables, [&](const auto& each) {
+                const auto at_source = source.tables.find(each.first);
+                const bool is_wanted = order_.tables.empty() || std::ranges::contains(order_.tables, each.first);
+                return !is_wanted || each.second.phase != TablePhase::copying ||
+                       (at_source != source.tables.end() && at_source->second.held_up);
+            });
         });
     }
 

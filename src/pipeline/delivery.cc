@@ -90,8 +90,8 @@ public:
                 show();
             }
             if (heed_wishes()) continue;
-            if (complete) return;
-            reader_->wait(idle_wait, log_complete);
+            if (complete && !tables_.any_sweeping()) return;
+            reader_->wait(idle_wait, complete ? stop : log_complete);
         }
         throw Stopped{};
     }
@@ -135,6 +135,7 @@ private:
         const DeliveryWishes wishes = options_.wishes != nullptr ? options_.wishes->copy() : DeliveryWishes{};
         const bool retries = wishes.retries_wanted > wishes.retries_done;
         if (retries) barrier().retry_parked();
+        if (session_.can_sweep()) barrier().sweep();
         const std::optional<Offset> again_from = tables_.pause_only(wishes.paused_tables, read_to_);
         if (again_from) {
             if (*again_from < log_.begin()) {
@@ -203,6 +204,7 @@ private:
 
     void show_health() {
         const SinkHealth health = session_.health();
+        tables_.show_sweeping(health.sweeping);
         const Problems known = progress_.with([&](Progress& shown) {
             shown.parked_changes = health.parked_changes;
             return std::exchange(shown.warnings, health.warnings);

@@ -219,9 +219,15 @@ std::optional<Offset> DeliveryTables::earliest_hold() const {
     return earliest;
 }
 
+void DeliveryTables::show_sweeping(const std::set<TableId>& tables) {
+    if (tables == sweeping_) return;
+    sweeping_ = tables;
+    for (const auto& [id, table] : tables_) show(id);
+}
+
 void DeliveryTables::show(TableId id, const TableName* name) {
     const Table& table = tables_.at(id);
-    const bool copying = !table.copied || table.in_chunks;
+    const bool copying = !table.copied || table.in_chunks || sweeping_.contains(id);
     if (copying && !table.held_at) {
         unfinished_.insert(id);
     } else {

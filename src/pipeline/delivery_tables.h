@@ -35,6 +35,9 @@ public:
     void advance_resumed(Offset next, bool caught_up);
     [[nodiscard]] std::optional<Offset> earliest_hold() const;
 
+    // These count as being copied.
+    void show_sweeping(const std::set<TableId>& tables);
+    [[nodiscard]] bool any_sweeping() const { return !sweeping_.empty(); }
     [[nodiscard]] bool any_copying() const { return !unfinished_.empty(); }
 
 private:
@@ -61,6 +64,7 @@ private:
     SharedProgress& progress_;
     std::map<TableId, Table> tables_;
     std::set<TableId> unfinished_;
+    std::set<TableId> sweeping_;
     bool has_predecessor_;
     bool awaits_copies_;
     Offset offset_{};

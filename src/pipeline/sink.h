@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -48,6 +49,7 @@ struct SinkState {
 struct SinkHealth {
     std::uint64_t parked_changes = 0;
     Problems warnings;
+    std::set<TableId> sweeping;  // Their copies have ended, but leftovers may remain.
 };
 
 // A change that the target refused, or that waits behind one that it did.
@@ -97,8 +99,11 @@ public:
     // See mark::ChunksBegun. As begin_copy(), but the rows stay where they can, and so does whether it is copied. It
     // may be called again without an end, and invalidate() and begin_copy() end it too.
     virtual void begin_chunks(const SchemaPtr& schema, bool all_rows);
-    // After all rows, unless abandoned: removes the leftovers, and the table is copied.
+    // After all rows, unless abandoned: the table is copied. Its leftovers go now, or through sweep().
     virtual void end_chunks(const SchemaPtr& schema, bool abandoned);
+    // True when a call of sweep() would get somewhere. That takes a short while, however large the table.
+    [[nodiscard]] virtual bool can_sweep() const { return false; }
+    virtual void sweep() {}
     // Sets Table::held_at.
     virtual void hold(TableId table, std::optional<Offset> at);
     // Sets Table::note.

@@ -47,6 +47,10 @@ std::string prepare(Connection& connection) {
     return usual == "off" ? "local" : usual;
 }
 
+std::unique_ptr<Connection> connect(const Address& address, const std::stop_token& stop) {
+    return std::make_unique<Connection>(address, stop);
+}
+
 void expect_pausable(Connection& connection, const TableName& name) {
     const std::optional<TargetTable> table = inspect(connection, name);
     if (!table || !table->follows_parents) return;
@@ -60,9 +64,10 @@ class Session final : public SinkSession {
 public:
     Session(const Address& address, const SinkOptions& options, const Feed& feed, const std::stop_token& stop)
         : feed_(feed),
+          connect_(std::bind_front(&connect, address)),
           connection_(address, stop),
           make_durable_(fmt::format("SET LOCAL synchronous_commit = {}", literal(prepare(connection_)))),
-          definer_(connection_, options, [address, stop] { return std::make_unique<Connection>(address, stop); }),
+          definer_(connection_, options, std::bind_front(connect_, stop)),
           bookkeeper_(connection_, {.allow_drops = true}),
           ledger_(connection_, feed, options.state_schema),
           checkpoint_(open_ledger()),
@@ -75,7 +80,8 @@ public:
           opened_with_{committed_checkpoint(), ledger_.tables_of(feed.log), predecessor_left_rows()},
           may_note_lineage_(definer_.check_may_create_in(options.state_schema).empty()) {
         note_claims();
-        health_.parked_changes = parking_.size();
+        tables_.resume_sweeps();
+        settle();
     }
 
     [[nodiscard]] SinkState state() const override { return opened_with_; }
@@ -188,6 +194,11 @@ public:
         noted_revision_ = 0;
     }
 
+    [[nodiscard]] bool can_sweep() const override { return tables_.can_sweep(); }
+    void sweep() override {
+        explaining([&] { tables_.sweep(); });
+    }
+
     void retry_parked() override {
         defining([&] { triage_.retry_parked(); });
     }
@@ -205,10 +216,17 @@ public:
         });
         checkpoint_ = checkpoint;
         definer_.committed();
-        health_.parked_changes = parking_.size();
+        settle();
     }
 
 private:
+    // Between transactions.
+    void settle() {
+        tables_.search_for_leftovers(connect_);
+        health_.parked_changes = parking_.size();
+        health_.sweeping = tables_.sweeping();
+    }
+
     Checkpoint open_ledger() {
         ledger_.prepare(bookkeeper_);
         return ledger_.read_checkpoint();
@@ -293,6 +311,7 @@ private:
     }
 
     const Feed feed_;
+    const LeftoverSearch::Connect connect_;
     Connection connection_;
     const std::string make_durable_;
     Definer definer_;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int ledger_format = 2;
 constexpr std::array<std::string_view, 4> state_names{"copying", "staged", "consistent", "dropped"};
-constexpr std::array<std::string_view, 4> chunks_names{"none", "some rows", "all rows", "replacing"};
+constexpr std::array<std::string_view, 5> chunks_names{"none", "some rows", "all rows", "replacing", "sweeping"};
 
 // A new ledger is made in format 1 and migrated, so that there is one way to each format.
 constexpr const char* format_1 = R"(
@@ -54,8 +54,8 @@ void expect_format(int format) {
 }
 
 template <typename Choice>
-Choice named(const std::array<std::string_view, 4>& names, std::string_view name) {
-    const auto* found = std::ranges::find(names, name);
+Choice named(std::span<const std::string_view> names, std::string_view name) {
+    const auto found = std::ranges::find(names, name);
     check(found != names.end(), "the target's record of a table holds an unknown state");
     return static_cast<Choice>(found - names.begin());
 }
@@ -254,9 +254,10 @@ std::map<TableId, SinkState::Table> Ledger::tables_of(const LogId& log) {
     std::map<TableId, SinkState::Table> tables;
     for (const Claim& claim : claims()) {
         if (claim.log != log || claim.state == Claim::State::dropped) continue;
-        // A staging table does not pass to another log.
-        const bool copied = log == feed_.log ? claim.is_copied() : claim.state == Claim::State::consistent;
-        tables[claim.table] = {claim.name, copied, claim.chunks != Claim::Chunks::none, {}, claim.schema};
+        // Neither a staging table nor a sweep passes to another log.
+        const bool sweeping = claim.chunks == Claim::Chunks::sweeping;
+        const bool copied = log == feed_.log ? claim.is_copied() : claim.state == Claim::State::consistent && !sweeping;
+        tables[claim.table] = {claim.name, copied, claim.chunks != Claim::Chunks::none && !sweeping, {}, claim.schema};
     }
     if (format() == 1) return tables;
     for (Fields row : connection_.query(
@@ -324,8 +325,7 @@ void Ledger::forget(const LogId& log) {
 
 void Ledger::drop_working_tables(const Claim& claim) {
     if (claim.has_stage) connection_.execute("DROP TABLE IF EXISTS " + quote(stage_of(claim)));
-    if (claim.chunks == Claim::Chunks::replacing)
-        connection_.execute("DROP TABLE IF EXISTS " + quote(written_keys_of(claim)));
+    if (claim.records_keys()) connection_.execute("DROP TABLE IF EXISTS " + quote(written_keys_of(claim)));
 }
 
 TableName Ledger::stage_of(const Claim& claim) const {

@@ -24,6 +24,7 @@ struct Claim {
         some_rows,
         all_rows,   // Into a table that was empty.
         replacing,  // All rows, over old ones. The keys that are written are recorded, to find the leftovers.
+        sweeping,   // That has ended, but the leftovers are still being looked for.
     };
 
     TableName name;  // At the target.
@@ -40,6 +41,7 @@ struct Claim {
     SchemaPtr schema;         // Null in a claim of format 1, until the table is next used.
     Layout layout;
 
+    [[nodiscard]] bool records_keys() const { return chunks == Chunks::replacing || chunks == Chunks::sweeping; }
     [[nodiscard]] bool is_copied() const { return state == State::staged || state == State::consistent; }
 };
 

@@ -10,6 +10,9 @@
 namespace tailrace::postgres {
 namespace {
 
+constexpr std::uint64_t most_bytes_swept_at_once = std::uint64_t{4} << 20U;
+constexpr int most_leftovers_at_once = 20'000;
+
 void delete_by_scan(Connection& connection, const Destination& to, const std::string& sql) {
     connection.settle();
     try {
@@ -54,6 +57,35 @@ void retype_written_keys(Connection& connection, const Destination& to) {
 
 void delete_leftovers(Connection& connection, const Destination& to) {
     delete_by_scan(connection, to, fmt::format("DELETE FROM {} t WHERE {}", to.table.only(), is_unwritten(to)));
+}
+
+bool is_slow_to_sweep(Connection& connection, const TargetTable& table) {
+    return connection
+               .query(
+                   "SELECT coalesce(sum(pg_relation_size(relid)), pg_relation_size($1::oid)) FROM "
+                   "pg_partition_tree($1::oid)",
+                   {std::to_string(table.oid)})
+               .first()
+               .number<std::uint64_t>() > most_bytes_swept_at_once;
+}
+
+LeftoverSearch::LeftoverSearch(const Destination& to, const Connect& connect) {
+    std::string sql = fmt::format(
+        "SET max_parallel_workers_per_gather = 0; SET work_mem = '64MB'; "
+        "SELECT array_agg(ctid) FROM (SELECT ctid FROM {} t WHERE {} LIMIT {}) found",
+        to.table.only(), is_unwritten(to), most_leftovers_at_once);
+    found_ = std::async(std::launch::async, [connect, sql = std::move(sql), stop = stop_.get_token()] {
+        return connect(stop)->execute(sql).first().text();
+    });
+}
+
+// A place may hold another row by now, or be in another partition. Any row there that is unwritten is a leftover too.
+bool LeftoverSearch::delete_found(Connection& connection, const Destination& to) {
+    const std::string places = found_.get();
+    if (places.empty()) return false;
+    connection.execute(fmt::format("DELETE FROM {} t WHERE ctid = ANY({}::tid[]) AND {}", to.table.only(),
+                                   literal(places), is_unwritten(to)));
+    return true;
 }
 
 void delete_duplicates(Connection& connection, const Destination& to) {

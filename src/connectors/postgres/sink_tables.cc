@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "connectors/postgres/sink_evolve.h"
 #include "connectors/postgres/sink_fit.h"
@@ -47,7 +48,7 @@ const Destination& SinkTables::destination(const SchemaPtr& schema) {
     const std::vector<std::string> names = names_at_target(*schema, claim.layout, table);
     Destination to{schema, std::move(table), names};
     to.lenient = claim.adopted || claim.chunks != Chunks::none;
-    if (claim.chunks == Chunks::replacing) to.written_keys = ledger_.written_keys_of(claim);
+    if (claim.records_keys()) to.written_keys = ledger_.written_keys_of(claim);
     return destinations_.insert_or_assign(schema->id, std::move(to)).first->second;
 }
 
@@ -155,12 +156,13 @@ void SinkTables::make_stage(Claim& claim, const TargetTable& table) {
 }
 
 void SinkTables::stop_chunks(Claim& claim) {
-    if (claim.chunks == Chunks::replacing)
-        connection_.execute("DROP TABLE IF EXISTS " + quote(ledger_.written_keys_of(claim)));
+    if (sweeps_.erase(claim.table) > 0) delete_leftovers(connection_, destination(claim.schema));
+    if (claim.records_keys()) connection_.execute("DROP TABLE IF EXISTS " + quote(ledger_.written_keys_of(claim)));
     claim.chunks = Chunks::none;
 }
 
 void SinkTables::drop_working_tables(Claim& claim) {
+    sweeps_.erase(claim.table);
     ledger_.drop_working_tables(claim);
     if (claim.has_stage && claim.copied_rows) claim.copied_rows = 0;
     claim.has_stage = false;
@@ -270,10 +272,55 @@ void SinkTables::begin_chunks(const SchemaPtr& schema, bool all_rows) {
 
 void SinkTables::end_chunks(const SchemaPtr& schema, bool abandoned) {
     Claim claim = claims_.at(schema->id);
-    if (!abandoned && claim.chunks == Chunks::replacing) delete_leftovers(connection_, destination(schema));
-    if (!abandoned && (claim.chunks == Chunks::replacing || claim.chunks == Chunks::all_rows)) note_full_copy(claim);
-    stop_chunks(claim);
+    const bool has_leftovers = !abandoned && claim.chunks == Chunks::replacing;
+    const bool sweeps_later = has_leftovers && may_sweep_later(claim, destination(schema).table);
+    if (has_leftovers && !sweeps_later) delete_leftovers(connection_, destination(schema));
+    if (has_leftovers || (!abandoned && claim.chunks == Chunks::all_rows)) note_full_copy(claim);
+    if (sweeps_later) {
+        claim.chunks = Chunks::sweeping;
+        sweeps_[claim.table].reset();
+    } else {
+        stop_chunks(claim);
+    }
     store(claim);
+}
+
+// Not where what follows the copy could trip over a leftover: a neighbour's rows, or constraints that are put back.
+bool SinkTables::may_sweep_later(const Claim& claim, const TargetTable& table) {
+    const bool gets_constraints = definer_.options().schema == SchemaPolicy::full && !claim.is_copied();
+    return !gets_constraints && !claim.has_stage && !table.notices_order() && is_slow_to_sweep(connection_, table);
+}
+
+void SinkTables::resume_sweeps() {
+    for (const auto& [id, claim] : claims_.all()) {
+        if (claim.chunks == Chunks::sweeping) sweeps_[id].reset();
+    }
+}
+
+void SinkTables::search_for_leftovers(const LeftoverSearch::Connect& connect) {
+    for (auto& [id, search] : sweeps_) {
+        if (!search) search.emplace(destination(claims_.at(id).schema), connect);
+    }
+}
+
+std::set<TableId> SinkTables::sweeping() const { return std::ranges::to<std::set>(std::views::keys(sweeps_)); }
+
+bool SinkTables::can_sweep() const {
+    return std::ranges::any_of(sweeps_, [](const auto& each) { return each.second && each.second->is_done(); });
+}
+
+void SinkTables::sweep() {
+    for (const TableId id : sweeping()) {
+        std::optional<LeftoverSearch>& search = sweeps_.at(id);
+        if (!search || !search->is_done()) continue;
+        Claim claim = claims_.at(id);
+        const bool found_some = search->delete_found(connection_, destination(claim.schema));
+        search.reset();
+        if (found_some) continue;
+        sweeps_.erase(id);
+        stop_chunks(claim);
+        store(claim);
+    }
 }
 
 void SinkTables::adopt(const SchemaPtr& schema) {
@@ -329,6 +376,7 @@ void SinkTables::alter(const SchemaPtr& before, const SchemaPtr& after) {
 
     const Claim was = claim;
     unexplained_.erase(after->id);
+    if (sweeps_.contains(after->id)) sweeps_.at(after->id).reset();  // Its lock would be in the way.
     conform(claim, after, false);
     if (claim.has_stage) {
         const TargetTable table = inspect_existing(connection_, claim.name);

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "connectors/postgres/sink_claims.h"
+#include "connectors/postgres/sink_leftovers.h"
 #include "connectors/postgres/sink_statements.h"
 
 namespace tailrace::postgres {
@@ -35,6 +36,14 @@ public:
     void release(TableId table);
     void drop(TableId table);
 
+    // A large table's leftovers go after its copy has ended. The first is for the session's start, and the second for
+    // between transactions.
+    void resume_sweeps();
+    void search_for_leftovers(const LeftoverSearch::Connect& connect);
+    [[nodiscard]] std::set<TableId> sweeping() const;
+    [[nodiscard]] bool can_sweep() const;
+    void sweep();
+
 private:
     // Our claim on the table, unless the table has gone.
     std::optional<Claim> surviving_claim(const TableSchema& schema);
@@ -45,6 +54,7 @@ private:
     void make_stage(Claim& claim, const TargetTable& table);
     void drop_working_tables(Claim& claim);
     void stop_chunks(Claim& claim);
+    bool may_sweep_later(const Claim& claim, const TargetTable& table);
     bool waits_for_neighbours(const TargetTable& table, bool occupied);
     void empty(const TargetTable& table, const Claim& claim);
     void store(const Claim& claim);
@@ -56,6 +66,7 @@ private:
     Claims& claims_;
     std::unordered_map<TableId, Destination> destinations_;
     std::unordered_map<TableId, Problem> unexplained_;
+    std::map<TableId, std::optional<LeftoverSearch>> sweeps_;
 };
 
 }  // namespace tailrace::postgres
