@@ -28,7 +28,8 @@ using namespace std::chrono_literals;
 using Outcome = TableVerdict::Outcome;
 using State = VerifyTarget::Holding::State;
 
-constexpr std::uint64_t rows_per_bucket = 128;
+// Smaller buckets would outgrow the servers' caches, and slow the scan.
+constexpr std::uint64_t rows_per_bucket = 512;
 constexpr std::uint64_t most_buckets = std::uint64_t{1} << 20U;
 // These two bound memory: the rows of both sides in one listing, and the keys that are judged together.
 constexpr std::uint64_t most_rows_listed = 1'000'000;

@@ -81,6 +81,25 @@ def test_values_that_only_look_equal_differ(pipeline, source, target, tailrace):
     pipeline.expect_equal()
 
 
+def test_cells_keep_their_places_in_a_very_wide_row(pipeline, source, target, tailrace):
+    spare = ", ".join(f"c{n} int" for n in range(1500))
+    source.run("CREATE TYPE pair AS (x int, y int)")
+    source.run(f"CREATE TABLE t (id int PRIMARY KEY, a text, b text, padded bpchar, p pair, {spare})")
+    source.run("INSERT INTO t SELECT i, 'x' || i, 'y', 'z ', '(,)' FROM generate_series(1, 8) i")
+    pipeline.sync()
+    target.run("UPDATE t SET a = b, b = a WHERE id = 1; UPDATE t SET a = 'x' || 5 - id WHERE id IN (2, 3)")
+    target.run("UPDATE t SET padded = 'z' WHERE id = 4; UPDATE t SET p = NULL WHERE id = 5")
+    target.run("UPDATE t SET c1499 = 0 WHERE id = 6")
+    assert [each[1:] for each in found(verdicts(tailrace, code=1)["public.t"])] == [
+        ("1", "a", "b"),
+        ("2", "a"),
+        ("3", "a"),
+        ("4", "padded"),
+        ("5", "p"),
+        ("6", "c1499"),
+    ]
+
+
 def test_keyless_table_is_a_multiset(ledger, target, tailrace):
     ledger.sync()
     target.run("INSERT INTO ledger VALUES (1), (1)")

@@ -1,5 +1,3 @@
-// Rows are hashed as the text that Postgres prints for them under our pinned settings. That text is exact where `=` is
-// not (1.0 and 1.00, 0 and -0), exists for types that have no `=`, and is the same in every version.
 #include "connectors/postgres/verify_scanner.h"
 
 #include <fmt/format.h>
@@ -34,13 +32,6 @@ constexpr const char* give_way_query = R"(
 SELECT pg_terminate_backend($1) WHERE EXISTS (
   SELECT FROM pg_locks held JOIN pg_locks wanted USING (locktype, database, relation)
   WHERE held.pid = $1 AND held.granted AND NOT wanted.granted AND wanted.mode = 'AccessExclusiveLock'))";
-
-std::string hash_of(std::string_view columns, const Hashing& hashing) {
-    if (hashing.native) return fmt::format(R"(hashtextextended(ROW({})::text COLLATE "C", {}))", columns, hashing.seed);
-    return fmt::format(
-        "('x' || encode(substr(sha256(convert_to('{}' || ROW({})::text, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint",
-        hashing.seed, columns);
-}
 
 // A target's column may have more decimal places than the source's. Its zeros are no difference, but other digits are.
 std::string as_at_the_source(const TargetColumn& own, const Column& column) {
@@ -170,16 +161,18 @@ std::string TableScanner::rows() const {
                        filter_);
 }
 
-std::string TableScanner::all_columns() const {
-    std::string columns;
-    for (std::size_t i = 0; i < schema_->columns.size(); ++i) append_item(columns, fmt::format("c{}", i));
-    return columns;
+std::vector<HashedCell> TableScanner::all_cells() const {
+    std::vector<HashedCell> cells;
+    for (const Column& column : schema_->columns)
+        cells.push_back({fmt::format("c{}", cells.size()), table_.find(column.name)->base_type});
+    return cells;
 }
 
-std::string TableScanner::key_columns() const {
-    std::string columns;
-    for (const std::uint32_t column : schema_->key) append_item(columns, fmt::format("c{}", column));
-    return columns;
+std::vector<HashedCell> TableScanner::key_cells() const {
+    const std::vector<HashedCell> all = all_cells();
+    std::vector<HashedCell> cells;
+    for (const std::uint32_t column : schema_->key) cells.push_back(all[column]);
+    return cells;
 }
 
 std::string TableScanner::has_one_of(std::span<const KeyText> keys) const {
@@ -206,12 +199,12 @@ std::string TableScanner::has_one_of(std::span<const KeyText> keys) const {
 std::vector<BucketSum> TableScanner::sum_buckets(const Hashing& hashing) {
     const std::string query =
         has_key()
-            ? fmt::format("SELECT ({} & {})::int, count(*), sum({}) FROM {} GROUP BY 1",
-                          hash_of(key_columns(), hashing), hashing.buckets - 1, hash_of(all_columns(), hashing), rows())
+            ? fmt::format("SELECT ({} & {})::int, count(*), sum({}) FROM {} GROUP BY 1", hash_of(key_cells(), hashing),
+                          hashing.buckets - 1, hash_of(all_cells(), hashing), rows())
             : fmt::format(
                   "SELECT (hash & {})::int, count(*), sum(hash) FROM (SELECT {} AS hash FROM {} OFFSET 0) hashed "
                   "GROUP BY 1",
-                  hashing.buckets - 1, hash_of(all_columns(), hashing), rows());
+                  hashing.buckets - 1, hash_of(all_cells(), hashing), rows());
     std::vector<BucketSum> sums(hashing.buckets);
     in_transaction([&](Connection& connection) {
         stream(connection, query,
@@ -225,11 +218,11 @@ void TableScanner::list_buckets(const Hashing& hashing, const std::vector<bool>&
     const auto is_wanted = [&](std::string_view hash) {
         return fmt::format("get_bit({}, {} & {}) = 1", bitmap_of(wanted), hash, hashing.buckets - 1);
     };
-    const std::string row_hash = hash_of(all_columns(), hashing);
+    const std::string row_hash = hash_of(all_cells(), hashing);
     const std::string query =
         has_key()
-            ? fmt::format("SELECT {}, 1, {} FROM {} WHERE {}", row_hash, key_columns(), rows(),
-                          is_wanted(hash_of(key_columns(), hashing)))
+            ? fmt::format("SELECT {}, 1, {} FROM {} WHERE {}", row_hash, names_of(key_cells()), rows(),
+                          is_wanted(hash_of(key_cells(), hashing)))
             : fmt::format(
                   "SELECT hash, count(*), hash FROM (SELECT {} AS hash FROM {} OFFSET 0) hashed WHERE {} GROUP BY 1",
                   row_hash, rows(), is_wanted("hash"));
@@ -247,7 +240,7 @@ void TableScanner::list_buckets(const Hashing& hashing, const std::vector<bool>&
 
 void TableScanner::read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& found,
                              const std::function<void(Connection&)>& first) {
-    std::string columns = has_key() ? key_columns() : hash_of(all_columns(), hashing);
+    std::string columns = has_key() ? names_of(key_cells()) : hash_of(all_cells(), hashing);
     std::string condition;
     if (has_key()) {
         condition = has_one_of(keys);
@@ -255,7 +248,7 @@ void TableScanner::read_rows(const Hashing& hashing, std::span<const KeyText> ke
         for (const KeyText& key : keys) append_item(condition, literal(key.at(0)));
         condition = fmt::format("{} IN (SELECT unnest(ARRAY[{}]::bigint[]))", columns, condition);
     }
-    if (!schema_->columns.empty()) append_item(columns, all_columns());
+    if (!schema_->columns.empty()) append_item(columns, names_of(all_cells()));
     const std::size_t key_size = has_key() ? schema_->key.size() : 1;
     in_transaction([&](Connection& connection) {
         first(connection);

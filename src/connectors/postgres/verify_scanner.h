@@ -9,6 +9,7 @@
 
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/sink_table.h"
+#include "connectors/postgres/verify_hash.h"
 #include "pipeline/verify_side.h"
 
 namespace tailrace::postgres {
@@ -44,8 +45,8 @@ private:
 
     [[nodiscard]] bool has_key() const { return schema_->key_kind == KeyKind::strict; }
     [[nodiscard]] std::string rows() const;
-    [[nodiscard]] std::string all_columns() const;
-    [[nodiscard]] std::string key_columns() const;
+    [[nodiscard]] std::vector<HashedCell> all_cells() const;
+    [[nodiscard]] std::vector<HashedCell> key_cells() const;
     [[nodiscard]] std::string has_one_of(std::span<const KeyText> keys) const;
 
     const Address address_;
