@@ -1,5 +1,8 @@
 # The libraries of environment.yml, as imported targets. Their headers count as system headers.
 
+# Some packages ask for this later, which would change the flags, and so rebuild everything, when CMake next runs.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+
 find_package(Arrow REQUIRED)
 find_package(ArrowCompute REQUIRED)
 find_package(CLI11 REQUIRED)
