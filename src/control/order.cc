@@ -13,7 +13,7 @@ template <typename Write>
 std::string encoded(Write write) {
     Buffer bytes;
     Encoder out{bytes};
-    out.number(protocol);
+    out.number(static_cast<unsigned char>(protocol));
     write(out);
     return std::string{bytes.view()};
 }

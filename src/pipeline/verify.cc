@@ -187,6 +187,7 @@ public:
 
     [[nodiscard]] std::vector<SchemaPtr> tables() const {
         std::vector<SchemaPtr> tables;
+        tables.reserve(state_.tables.size());
         for (const auto& [id, table] : state_.tables) tables.push_back(table.schema);
         std::ranges::sort(tables, {}, &TableSchema::name);
         return tables;
@@ -215,6 +216,7 @@ public:
     void repair(TableVerdict& verdict) {
         if (verdict.schema->inserts_only) return;
         std::vector<KeyText> keys;
+        keys.reserve(verdict.differences.size());
         for (const Difference& difference : verdict.differences) keys.push_back(difference.key);
         if (verdict.has_more || verdict.schema->key_kind != KeyKind::strict || std::ranges::contains(keys, KeyText{}))
             keys.clear();

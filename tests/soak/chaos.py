@@ -221,7 +221,7 @@ class Chaos:
 
 
 def soak(folder: Path, seed: int, seconds: float, version: int, report: Callable[[str], None]) -> None:
-    """A failure leaves in `folder` a journal of the events, tailrace's output and data, and the servers' logs and dumps."""
+    """A failure leaves in `folder` a journal, tailrace's output and data, and the servers' logs and dumps."""
     chance = random.Random(seed)
     with (
         (folder / "journal").open("w", buffering=1) as journal,

@@ -199,7 +199,8 @@ class Migrations:
         return (
             f"CREATE TABLE {name} (LIKE {root.name} INCLUDING ALL); "
             f"{root.insert(first, first + IDS_PER_PARTITION // 2, 0, into=name)}; "
-            f"ALTER TABLE {root.name} ATTACH PARTITION {name} FOR VALUES FROM ({first}) TO ({first + IDS_PER_PARTITION})"
+            f"ALTER TABLE {root.name} ATTACH PARTITION {name} "
+            f"FOR VALUES FROM ({first}) TO ({first + IDS_PER_PARTITION})"
         )
 
     def detach_partition(self, session: Session) -> str:

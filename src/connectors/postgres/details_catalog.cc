@@ -148,7 +148,7 @@ void drop_what_inserts_alone_would_break(Connection& connection, std::span<const
 
 std::string_view part_of(const TableDetail& detail, std::size_t index) {
     for (const auto part : std::views::split(detail.definition, '\0')) {
-        if (index-- == 0) return std::string_view{part};
+        if (index-- == 0) return {part.data(), part.size()};
     }
     return {};
 }

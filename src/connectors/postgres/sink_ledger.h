@@ -71,9 +71,9 @@ public:
     void release(const TableName& name);
 
     // A table may have these before it has a claim.
-    void hold(TableId table, std::optional<Offset> at);
-    void remember(TableId table, const std::string& note);
-    void forget_notes(TableId table);
+    void hold(TableId id, std::optional<Offset> at);
+    void remember(TableId id, const std::string& note);
+    void forget_notes(TableId id);
     std::map<TableId, SinkState::Table> tables_of(const LogId& log);
 
     // The checkpoint of another log of the same source that has claims here.

@@ -31,6 +31,7 @@ const Column* find_column(const TableSchema& schema, ColumnId id) {
 
 std::vector<ColumnId> key_ids(const TableSchema& schema) {
     std::vector<ColumnId> ids;
+    ids.reserve(schema.key.size());
     for (const std::uint32_t column : schema.key) ids.push_back(schema.columns[column].id);
     return ids;
 }

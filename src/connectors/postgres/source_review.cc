@@ -33,9 +33,9 @@ TableName admitted_as(const CapturedTable& known) {
     return note.is_complete ? note.admitted_as : known.schema->name;
 }
 
-void suspend(TableId id, Problem why, Review& result) {
+void suspend(TableId id, const Problem& why, Review& result) {
     result.stops.push_back(why);
-    result.suspended.try_emplace(id, std::move(why));
+    result.suspended.try_emplace(id, why);
 }
 
 void unpublish_if_unsafe(const Catalog& catalog, const SourceTable& table, Problem& why, Review& result) {
@@ -66,7 +66,7 @@ SchemaPtr follow(const Catalog& catalog, const CapturedTable& known, Review& res
     if (!drift.stop.empty()) {
         Problem why = Problem::from(unfollowed_change(found->second.root().name, drift.stop, drift.stop_remedy));
         if (!known.schema->inserts_only) unpublish_if_unsafe(catalog, found->second, why, result);
-        suspend(id, std::move(why), result);
+        suspend(id, why, result);
         return nullptr;
     }
     if (!drift.definition) return known.schema;
@@ -143,7 +143,7 @@ private:
                 "To copy them too, give it a key, run once with --exclude, drop it at the target, and run again."));
         }
         if (known.needs_copy) {
-            if (auto obstacle = obstacle_to_copy(table, catalog_)) suspend(id, *std::move(obstacle), result_);
+            if (auto obstacle = obstacle_to_copy(table, catalog_)) suspend(id, *obstacle, result_);
         }
         if (!publications_.may_include(table, *schema)) {
             suspend(id,

@@ -25,6 +25,7 @@ bool has_key_of(const TableSchema& schema, const RelationMessage& message) {
         if (column.in_identity) identity.push_back(column.name);
     }
     std::vector<std::string_view> key;
+    key.reserve(schema.key.size());
     for (const std::uint32_t column : schema.key) key.push_back(schema.columns[column].name);
     return schema.key_kind == KeyKind::strict && std::ranges::is_permutation(identity, key);
 }

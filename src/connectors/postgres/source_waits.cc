@@ -40,6 +40,7 @@ void wait_out_transactions(Connection& connection, const SourceTable& table, boo
                            const std::stop_token& stop) {
     if (on_standby && !all_running) return;
     std::vector<Oid> relations;
+    relations.reserve(table.relations.size());
     for (const Relation& relation : table.relations) relations.push_back(relation.oid);
     const Result running = on_standby
                                ? connection.query("SELECT pg_snapshot_xmax(pg_current_snapshot())")

@@ -38,17 +38,17 @@ Error changed() { return {ErrorKind::passing, "it was altered or copied while it
 template <typename Side>
 class Scanning : public Side {
 public:
-    Scanning(Address address, std::stop_token stop) : scanner_(std::move(address), std::move(stop)) {}
+    Scanning(Address address, std::stop_token stop) : scanner(std::move(address), std::move(stop)) {}
 
-    std::string native_hash() final { return scanner_.native_hash(); }
-    std::vector<BucketSum> sum_buckets(const Hashing& hashing) final { return scanner_.sum_buckets(hashing); }
+    std::string native_hash() final { return scanner.native_hash(); }
+    std::vector<BucketSum> sum_buckets(const Hashing& hashing) final { return scanner.sum_buckets(hashing); }
     void list_buckets(const Hashing& hashing, const std::vector<bool>& wanted,
                       const std::function<void(ListedRow)>& receive) final {
-        scanner_.list_buckets(hashing, wanted, receive);
+        scanner.list_buckets(hashing, wanted, receive);
     }
 
 protected:
-    TableScanner scanner_;
+    TableScanner scanner;
 };
 
 class SourceSide final : public Scanning<VerifySource> {
@@ -59,7 +59,7 @@ public:
     std::uint64_t open_table(const SchemaPtr& schema) override {
         Catalog catalog;
         std::optional<TargetTable> table;
-        scanner_.use([&](Connection& connection) {
+        scanner.use([&](Connection& connection) {
             catalog = read_catalog(connection, options_, [](const ListedRelation&) { return true; }, schema->id);
             table = inspect(connection, schema->name);
         });
@@ -71,7 +71,7 @@ public:
         const SourceTable& captured = catalog.tables.at(schema->id);
         relations_.clear();
         for (const Relation& relation : captured.relations) relations_.push_back(relation.oid);
-        return scanner_.open(std::move(*table), schema, captured.row_filter());
+        return scanner.open(std::move(*table), schema, captured.row_filter());
     }
 
     bool wait_for_commits() override {
@@ -91,7 +91,7 @@ public:
 
     Sees read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows) override {
         Visibility visibility;
-        scanner_.read_rows(hashing, keys, rows, [&](Connection& connection) {
+        scanner.read_rows(hashing, keys, rows, [&](Connection& connection) {
             for (Fields row : connection.query(snapshot_query)) {
                 visibility.first_unassigned = row.number<std::uint64_t>();
                 visibility.running.push_back(static_cast<std::uint32_t>(row.number<std::uint64_t>()));
@@ -110,7 +110,7 @@ private:
     // The transactions that have written to the table, and whether each may be waiting for a standby.
     std::map<std::string, bool> writers() {
         std::map<std::string, bool> found;
-        scanner_.use([&](Connection& connection) {
+        scanner.use([&](Connection& connection) {
             for (Fields row : connection.query(writers_query, {oid_array(relations_)})) {
                 const std::string transaction = row.text();
                 found[transaction] = row.flag();
@@ -132,7 +132,7 @@ public:
     Holding holding(const TableSchema& schema) override {
         Holding holding;
         Layout layout;
-        scanner_.use([&](Connection& connection) {
+        scanner.use([&](Connection& connection) {
             const std::optional<Claim> claim = claim_of(connection, schema.id);
             holding.state = state_of(claim);
             if (holding.state != Holding::State::current) return;
@@ -158,12 +158,12 @@ public:
         id_ = schema->id;
         auto renamed = std::make_shared<TableSchema>(*schema);
         for (Column& column : renamed->columns) column.name = names_.at(column.id);
-        return scanner_.open(table_, std::move(renamed), {});
+        return scanner.open(table_, std::move(renamed), {});
     }
 
     Offset read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows) override {
         Offset offset{};
-        scanner_.read_rows(hashing, keys, rows, [&](Connection& connection) {
+        scanner.read_rows(hashing, keys, rows, [&](Connection& connection) {
             if (state_of(claim_of(connection, id_)) != Holding::State::current) throw changed();
             offset = checkpoint(connection);
         });

@@ -33,7 +33,7 @@ public:
     void list_buckets(const Hashing& hashing, const std::vector<bool>& wanted,
                       const std::function<void(ListedRow)>& receive);
     // Calls `first` in the transaction that reads the rows.
-    void read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows,
+    void read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& found,
                    const std::function<void(Connection&)>& first);
 
 private:

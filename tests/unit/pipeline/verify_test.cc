@@ -87,7 +87,7 @@ private:
     template <typename Base>
     class Side : public Base {
     public:
-        Side(Replicas& replicas, const std::vector<Item>& rows) : replicas_(replicas), rows_(rows) {}
+        Side(Replicas& replicas, const std::vector<Item>& rows) : both(replicas), rows_(rows) {}
 
         std::string native_hash() override { return {}; }
         std::uint64_t open_table(const SchemaPtr&) override { return rows_.size() * 8; }
@@ -113,11 +113,11 @@ private:
             }
         }
 
-        Replicas& replicas_;
+        Replicas& both;
 
     private:
         static std::string text_of(const Item& row) { return row.id + "," + row.count + "," + row.body; }
-        [[nodiscard]] KeyText key_of(const Item& row) const { return {replicas_.has_key_ ? row.id : text_of(row)}; }
+        [[nodiscard]] KeyText key_of(const Item& row) const { return {both.has_key_ ? row.id : text_of(row)}; }
         [[nodiscard]] std::size_t bucket_of(const Item& row, const Hashing& hashing) const {
             return std::hash<std::string>{}(key_of(row)[0]) % hashing.buckets;
         }
@@ -129,17 +129,17 @@ private:
         explicit Source(Replicas& replicas) : Side(replicas, replicas.source) {}
 
         std::uint64_t open_table(const SchemaPtr& schema) override {
-            replicas_.load();
+            both.load();
             return Side::open_table(schema);
         }
         bool wait_for_commits() override {
-            replicas_.load();
-            return replicas_.shows_commits;
+            both.load();
+            return both.shows_commits;
         }
         Sees read_rows(const Hashing&, std::span<const KeyText> keys, FoundRows& rows) override {
             find(keys, rows);
-            if (!replicas_.knows_what_it_sees) return {};
-            return [seen = replicas_.writes_.size()](const Transaction& each) { return std::stoul(each.id) < seen; };
+            if (!both.knows_what_it_sees) return {};
+            return [seen = both.writes_.size()](const Transaction& each) { return std::stoul(each.id) < seen; };
         }
         [[nodiscard]] std::string show(ValueType, const Cell& cell) const override { return std::string(cell.bytes); }
     };
@@ -147,11 +147,11 @@ private:
     struct Target final : Side<VerifyTarget> {
         explicit Target(Replicas& replicas) : Side(replicas, replicas.target) {}
 
-        Holding holding(const TableSchema&) override { return replicas_.holding; }
+        Holding holding(const TableSchema&) override { return both.holding; }
         Offset read_rows(const Hashing&, std::span<const KeyText> keys, FoundRows& rows) override {
-            replicas_.load();
+            both.load();
             find(keys, rows);
-            return Offset{replicas_.delivered_ + 1};
+            return Offset{both.delivered_ + 1};
         }
     };
 
@@ -203,6 +203,7 @@ private:
 std::vector<std::string> named(const TableVerdict& verdict) {
     constexpr std::array<const char*, 4> kinds{"missing ", "extra ", "changed ", "undecided "};
     std::vector<std::string> lines;
+    lines.reserve(verdict.differences.size());
     for (const Difference& each : verdict.differences) {
         lines.push_back(kinds.at(std::to_underlying(each.kind)) + join(each.shown, ",") +
                         (each.columns.empty() ? "" : " in " + join(each.columns)));
@@ -297,7 +298,7 @@ TEST(Verify, SaysThatATableBeingCopiedWasNotCompared) {
     replicas.holding.state = VerifyTarget::Holding::State::copying;
     const TableVerdict verdict = replicas.verify();
     EXPECT_EQ(verdict.outcome, Outcome::not_compared);
-    EXPECT_EQ(verdict.notes.at(0).message, "it is being copied");
+    EXPECT_EQ(verdict.notes.at(0).message, "it is being copied, or waits for that");
 }
 
 }  // namespace
