@@ -215,6 +215,18 @@ void Claims::rename(Claim& claim, const TableName& name) {
     store(claim);
 }
 
+// A paused table, as it catches up, may pass through a name that another table has since been given.
+std::optional<TableId> Claims::give_back(const TableName& name) {
+    const auto found = std::ranges::find_if(claims_, [&](const auto& each) {
+        return each.second.schema && each.second.schema->name == name && each.second.name != name;
+    });
+    if (found == claims_.end() || !definer_.evolves() || inspect(connection_, name)) return std::nullopt;
+    Claim claim = stored(found->first);
+    if (claim.layout.lag == Layout::Lag::behind || !inspect(connection_, claim.name)) return std::nullopt;
+    rename(claim, name);
+    return claim.table;
+}
+
 // The table of ours that has the name is one that the source has dropped, or one whose own rename is still to come.
 void Claims::vacate(const TableName& name, Oid moved_in) {
     std::optional<Claim> holder = ledger_.claim_on(name);

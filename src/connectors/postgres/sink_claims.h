@@ -32,6 +32,8 @@ public:
     void store(const Claim& claim);
     // Gives the table the source's name for it, which another of ours may have to give up. Stores the claim.
     void rename(Claim& claim, const TableName& name);
+    // Gives a name that has come free to the table that had to give it up, if one did. Returns that table.
+    std::optional<TableId> give_back(const TableName& name);
     // The claim's own, unless the user has renamed the table.
     [[nodiscard]] TableName present_name(const Claim& claim) const;
     // For a table that the user has renamed ahead of us. Returns whether they have.

@@ -388,6 +388,8 @@ void SinkTables::alter(const SchemaPtr& before, const SchemaPtr& after) {
     make_key(claim);
     store(claim);
     if (const Destination& to = destination(after); to.written_keys) retype_written_keys(connection_, to);
+    if (const auto other = was.name != claim.name ? claims_.give_back(was.name) : std::nullopt)
+        destinations_.erase(*other);
 }
 
 void SinkTables::invalidate(TableId table) {
