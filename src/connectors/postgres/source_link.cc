@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <poll.h>
 
-#include "connectors/postgres/calendar.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/sql.h"
+#include "connectors/postgres/value_output.h"
 
 namespace tailrace::postgres {
 namespace {

@@ -20,12 +20,12 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "connectors/postgres/calendar.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/source_history.h"
 #include "connectors/postgres/source_link.h"
 #include "connectors/postgres/source_rows.h"
 #include "connectors/postgres/source_stall.h"
+#include "connectors/postgres/value_output.h"
 
 namespace tailrace::postgres {
 namespace {

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/error.h"
-#include "connectors/postgres/calendar.h"
 #include "connectors/postgres/pgoutput.h"
 #include "connectors/postgres/value_output.h"
 

@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "base/buffer.h"
-#include "change/cell.h"
-#include "change/schema.h"
+#include "change/calendar.h"
+#include "change/value_printer.h"
 #include "connectors/postgres/sql.h"
 
 namespace tailrace::postgres {
@@ -15,6 +15,10 @@ struct NativeType {
     Oid oid;
     std::string_view name;
 };
+
+// From Arrow's epoch (1970) to Postgres's (2000).
+inline constexpr std::int32_t epoch_shift_days = 10'957;
+inline constexpr std::int64_t epoch_shift_micros = epoch_shift_days * micros_per_day;
 
 inline constexpr Oid jsonb_oid = 3802;
 inline constexpr std::string_view binary_copy_header{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};
@@ -26,14 +30,7 @@ NativeType native_type(ValueKind kind);
 // The inverse, for a type that is not a domain.
 ValueType value_type_of(Oid type, int modifier);
 
-// Appends a value or text cell as text that Postgres reads back to the same value.
-void write_text(Buffer& out, ValueType type, const Cell& cell);
-// Appends a date or timestamp, given as days since 1970 and the time into that day.
-void write_moment(Buffer& out, ValueKind kind, std::int64_t days, std::int64_t micros);
 // Appends a value cell in the binary format of its native type.
 void write_binary(Buffer& out, ValueType type, const Cell& cell);
-
-// For messages: any cell, cut short.
-std::string show_cell(ValueType type, const Cell& cell);
 
 }  // namespace tailrace::postgres

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "change/piece.h"
+#include "change/rewrite.h"
 #include "change/support.h"
 #include "property.h"
 
@@ -86,6 +87,9 @@ public:
         return reduce(piece_.in_source_order());
     }
 
+    // Of the piece that was last reduced.
+    [[nodiscard]] std::vector<Change> changes() const { return piece_.in_source_order(); }
+
     void start_piece() {
         end_frame();
         piece_.clear();
@@ -160,6 +164,34 @@ Table applied(Table table, const NetEffect& effect, bool deletes_may_miss, bool 
     return table;
 }
 
+Table rewritten(Table table, const Rewrite& rewrite) {
+    if (rewrite.truncated) table.clear();
+    std::vector<Cells> added;
+    for (const RowUpdate& successor : rewrite.successors) {
+        const auto old = table.find(key_of(successor.origin));
+        const Cells row = cells_of(successor.row, width);
+        if (old != table.end() || !std::ranges::contains(row, absent))
+            added.push_back(old != table.end() ? overlay(old->second, row) : row);
+    }
+    for (const Row& row : rewrite.removed) check(table.erase(key_of(row)) == 1 || !rewrite.is_exact, "no such row");
+    for (const Cells& row : added)
+        check(table.insert_or_assign(key_of(row), row).second || !rewrite.is_exact, "a key is taken");
+    for (const Row& row : rewrite.inserts)
+        check(table.emplace(key_of(row), cells_of(row, width)).second, "a key is taken");
+    return table;
+}
+
+// A target that has only some rows must still have only right ones.
+void check_rewrites(const Table& target, std::span<const Change> changes, const Table& expected) {
+    check(rewritten(target, rewrite_exactly(changes)) == expected, "the exact rewrite differs from the source");
+    const Rewrite lenient = rewrite_leniently(changes);
+    check(rewritten(target, lenient) == expected, "the lenient rewrite differs from the source");
+    Table some = target;
+    std::erase_if(some, [](const auto& each) { return each.first.first.size() % 2 == 0; });
+    for (const auto& [key, row] : rewritten(some, lenient))
+        check(expected.contains(key) && expected.at(key) == row, "the lenient rewrite leaves a wrong row");
+}
+
 struct Mix {
     bool key_changes = false;
     bool upserts = false;
@@ -183,6 +215,7 @@ public:
         check(applied(target_, effect, mix_.upserts) == source_.table, "the target differs from the source");
         check(effect.reuses_keys || applied(target_, effect, mix_.upserts, true) == source_.table,
               "the order of the lists matters, though reuses_keys is not set");
+        if (mix_.key_changes) check_rewrites(target_, source_.changes(), source_.table);
         target_ = source_.table;
         // An upsert hides whether its row existed, so the flags can then only err on the safe side.
         check(effect.reuses_keys || !source_.reuses_keys(), "reuses_keys is not set");

@@ -9,7 +9,6 @@
 #include <limits>
 
 #include "change/support.h"
-#include "connectors/postgres/calendar.h"
 #include "connectors/postgres/sink_fit.h"
 #include "connectors/postgres/value_binary.h"
 #include "connectors/postgres/value_input.h"

@@ -3,13 +3,10 @@
 #include <cstdint>
 
 // The proleptic Gregorian calendar. std::chrono's years end at 32767, and Postgres's at 5874897.
-namespace tailrace::postgres {
+namespace tailrace {
 
 inline constexpr std::int64_t micros_per_second = 1'000'000;
 inline constexpr std::int64_t micros_per_day = 86'400 * micros_per_second;
-// From Arrow's epoch (1970) to Postgres's (2000).
-inline constexpr std::int32_t epoch_shift_days = 10'957;
-inline constexpr std::int64_t epoch_shift_micros = epoch_shift_days * micros_per_day;
 
 struct CivilDate {
     std::int64_t year;  // 0 is 1 BC.
@@ -44,4 +41,4 @@ constexpr CivilDate civil_date(std::int64_t days_since_1970) {
     return {year + (month >= 10 ? 1 : 0), ((month + 2) % 12) + 1, day_of_year - days_before_month(month) + 1};
 }
 
-}  // namespace tailrace::postgres
+}  // namespace tailrace
