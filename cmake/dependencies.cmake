@@ -26,7 +26,8 @@ add_library(tailrace::lz4 ALIAS PkgConfig::lz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 add_library(tailrace::xxhash ALIAS PkgConfig::xxhash)
 
-# These three come with Arrow.
+# These four come with Arrow.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(re2 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 add_library(tailrace::utf8proc SHARED IMPORTED)

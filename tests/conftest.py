@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import postgres
+from tests.support.duck import DuckFile
 from tests.support.pipeline import Pipeline
 from tests.support.postgres import PostgresDatabase
 from tests.support.program import Tailrace
@@ -70,6 +71,22 @@ def pipeline(source: PostgresDatabase, target: PostgresDatabase, tailrace: Tailr
     # A sync that still ran would reconnect while the servers are being wiped.
     for run in tailrace.runs:
         run.kill()
+
+
+@pytest.fixture
+def new_file(servers: Servers, version: int, tmp_path: Path) -> Iterator[Callable[[str], DuckFile]]:
+    with closing(postgres.connect(servers("target", version), "postgres", postgres.SUPERUSER)) as printer:
+        yield lambda name: DuckFile(tmp_path / f"{name}.duckdb", printer.connection)
+
+
+@pytest.fixture
+def warehouse(new_file: Callable[[str], DuckFile]) -> DuckFile:
+    return new_file("mirror")
+
+
+@pytest.fixture
+def to_duckdb(source: PostgresDatabase, warehouse: DuckFile, tailrace: Tailrace) -> Pipeline:
+    return Pipeline(tailrace, source, warehouse)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tailrace import _arguments, _native
 from tailrace._arguments import ArrowArray, ArrowSchema, ArrowStream, text
 from tailrace._pipeline import Pipeline, SyncOptions, stop_quietly
 from tailrace._subscription import Subscription
-from tailrace.errors import Closed
+from tailrace.errors import Closed, InvalidArgument
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -139,13 +139,21 @@ class Database:
 
     def sync(self, source: str, *targets: str, **options: Unpack[SyncOptions]) -> None:
         """Runs `tailrace sync` in this process: until it has caught up if `once`, else until Ctrl-C or `close`."""
-        with self.start_sync(source, *targets, **options) as pipeline:
+        with self._start(source, targets, options) as pipeline:
             pipeline.wait()
         if options.get("once") and not pipeline.finished:
             raise Closed("the connection was closed before the sync had caught up", "Connect and sync again.")
 
     def start_sync(self, source: str, *targets: str, **options: Unpack[SyncOptions]) -> Pipeline:
         """As `sync`, but returns at once."""
+        if any(_is_duckdb(target) for target in targets):
+            raise InvalidArgument(
+                "a DuckDB file cannot be written in the background: its lock would not keep this process out",
+                "Call sync(..., once=True), or run the `tailrace sync` command.",
+            )
+        return self._start(source, targets, options)
+
+    def _start(self, source: str, targets: tuple[str, ...], options: SyncOptions) -> Pipeline:
         if self._closed:
             raise Closed("the connection has been closed", "Connect again.")
         pipeline = Pipeline(self.path, source, targets, options)
@@ -181,3 +189,9 @@ def connect(target: str | os.PathLike[str] | None = None) -> Database:
 
 def _to_table(batches: _native.Batches) -> pa.Table:
     return pa.RecordBatchReader.from_stream(batches).read_all()
+
+
+def _is_duckdb(target: object) -> bool:
+    if not isinstance(target, str):
+        return False
+    return target.startswith("duckdb:") or (target.endswith(".duckdb") and "://" not in target)

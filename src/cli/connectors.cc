@@ -1,6 +1,9 @@
 // The one place that names the connectors.
 #include "cli/connectors.h"
 
+#include "connectors/duckdb/query.h"
+#include "connectors/duckdb/sink.h"
+#include "connectors/duckdb/verify.h"
 #include "connectors/postgres/cutover.h"
 #include "connectors/postgres/sink.h"
 #include "connectors/postgres/source.h"
@@ -21,12 +24,24 @@ Endpoint postgres_endpoint(const postgres::Address& address) {
             .make_cutover_target = std::bind_front(&postgres::make_cutover_target, address)};
 }
 
+Endpoint duckdb_endpoint(const duckdb::Address& address) {
+    return {.secret_address = address.label(),
+            .label = address.label(),
+            .database = address.database(),
+            .make_sink = std::bind_front(&duckdb::make_sink, address),
+            .make_verify_target = std::bind_front(&duckdb::make_verify_target, address),
+            .query = std::bind_front(&duckdb::run_query, address),
+            .anchored_at = std::bind_front(&duckdb::Address::anchored_at, address)};
+}
+
 }  // namespace
 
 Endpoint resolve_address(const std::string& address) {
     if (postgres::Address::recognises(address)) return postgres_endpoint(postgres::Address{address});
-    throw Error{ErrorKind::usage, "an address is of a kind that tailrace does not know",
-                "Write it as postgres://user@host:5432/database. A list of tables takes commas, not spaces."};
+    if (duckdb::Address::recognises(address)) return duckdb_endpoint(duckdb::Address{address});
+    throw Error{
+        ErrorKind::usage, "an address is of a kind that tailrace does not know",
+        "Write it as postgres://user@host:5432/database, or FILE.duckdb. A list of tables takes commas, not spaces."};
 }
 
 }  // namespace tailrace::cli

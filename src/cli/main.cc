@@ -84,7 +84,8 @@ constexpr const char* tail_examples = R"(Examples:
 
 constexpr const char* sql_examples = R"(Examples:
   tailrace sql 'select count(*) from orders'
-  tailrace sql "select _op, count(*) from changes('orders') group by 1" --format csv)";
+  tailrace sql "select _op, count(*) from changes('orders') group by 1" --format csv
+  tailrace sql --sink shop.duckdb 'select sum(total) from orders')";
 
 CLI::App* add_command(CLI::App& app, Arguments& arguments, const char* name, const char* summary,
                       const char* examples) {
@@ -202,6 +203,8 @@ void add_topic_commands(CLI::App& app, Arguments& arguments) {
 
     CLI::App* sql = add_command(app, arguments, "sql", "Run a query over topics", sql_examples);
     sql->add_option("QUERY", arguments.query, "One SELECT, in DuckDB's dialect")->required();
+    sql->add_option("--sink", arguments.sink, "Query this DuckDB sink or file, in place of the topics")
+        ->type_name("NAME|FILE");
     add_output_options(*sql, arguments);
 }
 

@@ -1,15 +1,37 @@
+#include "cli/connectors.h"
 #include "cli/row_output.h"
 #include "cli/signals.h"
+#include "control/operator.h"
 #include "control/topic_store.h"
 
 namespace tailrace::cli {
 
+namespace {
+
+Endpoint find_target(const Arguments& arguments, const std::stop_token& stop) {
+    if (!is_valid_name(arguments.sink)) return resolve_address(arguments.sink);
+    return Operator{DataDirectory{arguments.data}, &resolve_address, stop}.sinks(arguments.sink).front().endpoint;
+}
+
+std::unique_ptr<RowStream> query_target(const Arguments& arguments, const std::stop_token& stop) {
+    const Endpoint target = find_target(arguments, stop);
+    if (!target.query) {
+        throw Error{ErrorKind::usage, target.label + " is of a kind that `tailrace sql` does not query",
+                    "Use its own client, or leave out --sink to query the log."};
+    }
+    return target.query(arguments.query, stop);
+}
+
+}  // namespace
+
 Exit sql_command(const Arguments& arguments) {
     const OutputOptions output = to_output_options(arguments);
     const std::stop_token stop = stop_on_signal(Exit::failed);
-    TopicStore store{DataDirectory{arguments.data}};
+    std::optional<TopicStore> store;
+    if (arguments.sink.empty()) store.emplace(DataDirectory{arguments.data});
     try {
-        const std::unique_ptr<RowStream> answer = store.sql(arguments.query, stop);
+        const std::unique_ptr<RowStream> answer =
+            store ? store->sql(arguments.query, stop) : query_target(arguments, stop);
         // Most queries fail before their first rows, and then nothing is printed.
         Rows rows = answer->next();
         const std::unique_ptr<RowWriter> writer = print_rows(output, answer->schema());

@@ -183,7 +183,11 @@ private:
     void read_address(const Entry& entry, Part& part) {
         for (const Entry& address : texts(entry, false)) {
             part.definition.secret_address = address.key;
-            if (!has_references(address.key)) attempt(address.line, [&] { resolve_(address.key); });
+            if (has_references(address.key)) continue;
+            attempt(address.line, [&] {
+                if (const Endpoint endpoint = resolve_(address.key); endpoint.anchored_at)
+                    part.definition.secret_address = endpoint.anchored_at(path_.parent_path());
+            });
         }
     }
 

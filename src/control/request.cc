@@ -6,6 +6,10 @@ SyncRequest request_source(const DataDirectory& directory, const std::string& na
                            ResolveAddress resolve) {
     const Definition plain = definition.resolved();
     SyncRequest request{directory, resolve, definition, resolve(plain.secret_address)};
+    if (!request.endpoint.make_source) {
+        throw Error{ErrorKind::usage, request.endpoint.label + " can be a target, but not a source",
+                    "Give the source first, as postgres://user@host:5432/database."};
+    }
     request.name_was_given = !name.empty();
     request.settings = to_source_settings(name.empty() ? name_from(request.endpoint.database) : name, plain.settings);
     request.settings.source.spool = directory.spool(request.name());
@@ -14,7 +18,11 @@ SyncRequest request_source(const DataDirectory& directory, const std::string& na
 
 TargetRequest request_target(const std::string& name, const Definition& definition, ResolveAddress resolve) {
     const Definition plain = definition.resolved();
-    return {name, definition, resolve(plain.secret_address), to_sink_options(plain.settings)};
+    TargetRequest request{name, definition, resolve(plain.secret_address), to_sink_options(plain.settings)};
+    // A later command may be run in another folder.
+    if (request.endpoint.anchored_at && plain.secret_address == definition.secret_address)
+        request.definition.secret_address = request.endpoint.anchored_at({});
+    return request;
 }
 
 }  // namespace tailrace

@@ -29,6 +29,7 @@ constexpr auto durable_commit_period = 1s;
 // moves the position again.
 constexpr auto idle_commit_period = 15s;
 constexpr auto idle_wait = 100ms;
+constexpr auto turn_poll = 10ms;
 
 // Tables, each with the entry from which a copy of all its rows is sure to follow.
 using ComingCopies = std::map<TableId, Offset>;
@@ -73,6 +74,10 @@ public:
     void run(bool at_join, const std::stop_token& log_complete, const std::stop_token& stop) {
         if (!at_join) heed_wishes();
         while (!stop.stop_requested()) {
+            if (!open_ && !log_complete.stop_requested() && Clock::now() < session_.next_turn()) {
+                sleep_for(turn_poll, stop);
+                continue;
+            }
             const bool complete = log_complete.stop_requested();
             if (const std::optional<StoredFrame> stored = reader_->next()) {
                 take(*stored);

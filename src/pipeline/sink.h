@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/time.h"
 #include "change/piece.h"
 #include "pipeline/lineage.h"
 #include "pipeline/problem.h"
@@ -116,6 +117,8 @@ public:
     virtual void retry_parked() {}
     // True if the transaction should end with the entry that is being delivered.
     [[nodiscard]] virtual bool wants_commit() const { return false; }
+    // The next transaction should not begin before then, unless the log is complete.
+    [[nodiscard]] virtual Clock::time_point next_turn() const { return {}; }
     // As of the last commit. Asked after each, so it must be cheap.
     [[nodiscard]] virtual SinkHealth health() const { return {}; }
 };

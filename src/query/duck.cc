@@ -171,7 +171,9 @@ void check_error(duckdb_error_data error) {
     if (owned && duckdb_error_data_has_error(error)) throw Failure{duckdb_error_data_message(error)};
 }
 
-Database::Database(std::uint64_t memory_bytes, const std::filesystem::path& spill) : process_(getpid()) {
+Database::Database(std::uint64_t memory_bytes, const std::filesystem::path& spill,
+                   const std::function<void(Connection&)>& attach)
+    : process_(getpid()) {
     duckdb_config made = nullptr;
     duckdb_create_config(&made);
     const Owned<duckdb_config, duckdb_destroy_config> config{made};
@@ -195,6 +197,7 @@ Database::Database(std::uint64_t memory_bytes, const std::filesystem::path& spil
     Refusal::register_with(connection);
     // That step takes `a_timestamptz::varchar <> 'x'` for NULL, and so drops every row.
     connection.run("SET disabled_optimizers = 'expression_rewriter'");
+    if (attach) attach(connection);
     // Zone and calendar would follow the environment. Access is turned off only now, because DuckDB then makes an
     // exception for its spill folder.
     connection.run(
@@ -273,6 +276,14 @@ std::unique_ptr<Result> Connection::stream(const Statement& statement, const std
     auto result = std::make_unique<Result>(*this);
     if (duckdb_execute_pending(made, result->get()) != DuckDBSuccess) fail(*result);
     return result;
+}
+
+bool Connection::has_table(const std::string& database, const std::string& schema, const std::string& table) {
+    duckdb_table_description made = nullptr;
+    const duckdb_state state =
+        duckdb_table_description_create_ext(handle_.get(), database.c_str(), schema.c_str(), table.c_str(), &made);
+    duckdb_table_description_destroy(&made);
+    return state == DuckDBSuccess;
 }
 
 void Connection::fail(const char* report, duckdb_error_type type) {

@@ -66,10 +66,14 @@ struct Table {
     std::function<NextRows()> open;
 };
 
+class Connection;
+
 class Database {
 public:
     // With an empty `spill`, what does not fit in memory is an error. DuckDB makes that folder when it needs it.
-    Database(std::uint64_t memory_bytes, const std::filesystem::path& spill);
+    // The files that `attach` attaches stay within reach.
+    Database(std::uint64_t memory_bytes, const std::filesystem::path& spill,
+             const std::function<void(Connection&)>& attach = {});
 
     // One for the process, started at first use and never closed. A forked child gets its own.
     static Database& shared();
@@ -81,8 +85,6 @@ private:
     int process_;
     Owned<duckdb_database, duckdb_close> handle_;
 };
-
-class Connection;
 
 // Must not outlive its Connection, which has one at a time.
 class Result {
@@ -118,6 +120,7 @@ public:
     std::unique_ptr<Result> execute(const Statement& statement);
     // Rows are computed as they are asked for. The caller passes a later stop on through interrupt().
     std::unique_ptr<Result> stream(const Statement& statement, const std::stop_token& stop);
+    bool has_table(const std::string& database, const std::string& schema, const std::string& table);
     // From any thread.
     void interrupt() { duckdb_interrupt(handle_.get()); }
 

@@ -21,6 +21,15 @@ def test_sync_once_copies(shop, source, target, db):
 
 
 @pytest.mark.usefixtures("shop")
+def test_duckdb_is_written_only_while_the_caller_waits(source, warehouse, db):
+    for scheme in ("", "duckdb:", "duckdb://"):
+        with pytest.raises(tailrace.InvalidArgument, match="background"):
+            db.start_sync(source.url(), scheme + warehouse.url())
+    db.sync(source.url(), warehouse.url(), once=True)
+    assert warehouse.run("SELECT count(*) FROM public.items") == ["10"]
+
+
+@pytest.mark.usefixtures("shop")
 def test_a_group_follows_a_running_pipeline(source, db):
     with db.start_sync(source.url()) as running:
         wait_for(lambda: running.streaming, "the copy")

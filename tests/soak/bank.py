@@ -19,6 +19,7 @@ TOTAL = len(ACCOUNT_TABLES) * ACCOUNTS * OPENING_BALANCE
 COPY_BYTES = len(ACCOUNT_TABLES) * ACCOUNTS * 40
 # Most transfers are among a few accounts, so that the changes in a batch meet.
 BUSY_ACCOUNTS = 20
+SUMS = [f"SELECT coalesce(sum({'fee' if table == 'ledger' else 'balance'}), 0) FROM public.{table}" for table in TABLES]
 
 
 def open_bank(source: PostgresDatabase) -> None:
@@ -76,8 +77,10 @@ class Auditor:
             target.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             if not is_consistent(target):
                 return
-            sums = [target.run(f"SELECT coalesce(sum(balance), 0) FROM {table}")[0] for table in ACCOUNT_TABLES]
-            sums += target.run("SELECT coalesce(sum(fee), 0) FROM ledger")
+            sums = [target.run(query)[0] for query in SUMS]
+        self.check(sums)
+
+    def check(self, sums: list[str]) -> None:
         total = sum(map(int, sums))
         assert total == TOTAL, f"the target's total is {total}, not {TOTAL}: {dict(zip(TABLES, sums, strict=True))}"
         self.checks += 1

@@ -7,7 +7,7 @@ import platform
 import re
 from pathlib import Path
 
-from tools.dev import conda
+from tools.dev import clients, conda
 from tools.dev.folders import ROOT, cache_dir
 from tools.dev.process import DevError
 
@@ -60,6 +60,7 @@ def variables() -> dict[str, str]:
 def runtime_variables(program: Path | None = None) -> dict[str, str]:
     """For running tailrace and its tests: nothing may lead them to the developer's own databases or cloud."""
     env = {name: value for name, value in variables().items() if not name.startswith("PG") and name != "TAILRACE_DATA"}
+    env["PYTHONPATH"] += os.pathsep + str(clients.folder(env))
     env["AWS_EC2_METADATA_DISABLED"] = "true"
     env.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
     env.setdefault("TSAN_OPTIONS", "halt_on_error=1:second_deadlock_stack=1")

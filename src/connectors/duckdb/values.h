@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "change/cell.h"
+#include "change/compound_text.h"
+#include "query/duck.h"
+
+// Cells into DuckDB's vectors, and back out as text. A Content stands for the DuckDB type that holds it.
+namespace tailrace::duckdb {
+
+// As DuckDB's catalog spells it.
+std::string type_name(const Content& content);
+// Of a vector for CellWriter. JSON is VARCHAR there, since only a cast checks it.
+duck::Type vector_type(const Content& content);
+
+// Writes one column's cells into one vector.
+class CellWriter {
+public:
+    // `held` is the content of a column of type `type`, or else plain text.
+    CellWriter(duckdb_vector vector, ValueType type, const Content& held);
+
+    // False if DuckDB has no such value. An absent cell is NULL.
+    bool write(idx_t row, const Cell& cell);
+
+private:
+    bool write_list(idx_t row, std::string_view text);
+
+    duckdb_vector vector_;
+    void* data_;
+    ValueType type_;
+    Content held_;
+    Buffer room_;
+};
+
+// As the source prints it.
+std::optional<std::string> read_text(duckdb_vector vector, idx_t row, const Content& held);
+
+}  // namespace tailrace::duckdb
