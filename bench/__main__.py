@@ -4,7 +4,19 @@ import argparse
 import sys
 from collections.abc import Iterator, Sequence
 
-from bench import backlog, first_copy, latency, machine, many_tables, memory, report, snapshot, topics, verify
+from bench import (
+    backlog,
+    first_copy,
+    latency,
+    machine,
+    many_tables,
+    memory,
+    report,
+    snapshot,
+    topics,
+    verify,
+    warehouse,
+)
 from bench.loads import LOADS
 from bench.options import Options
 from bench.servers import SETTINGS
@@ -15,6 +27,7 @@ _OTHER_BENCHMARKS = {
     "latency": latency.run,
     "snapshot": snapshot.run,
     "verify": verify.run,
+    "warehouse": warehouse.run,
     "memory": memory.run,
     "scale": many_tables.run,
     "topics": topics.run,
@@ -57,7 +70,9 @@ def _parse_arguments() -> tuple[Sequence[str], Options]:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(_NAMES)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side (default 3; memory and scale run once)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes; try 0.1 for a quick look")
-    parser.add_argument("--load", choices=LOADS, action="append", help="for capture and replicate (default: all)")
+    parser.add_argument(
+        "--load", choices=LOADS, action="append", help="for capture, replicate and warehouse (default: all)"
+    )
     arguments = parser.parse_args()
     for name in arguments.names:
         if name not in _NAMES:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from tools.servers.postgres_install import NEWEST
 from tools.servers.tailrace import Tailrace
 
 _CATCH_UP_SECONDS = 120
+_BEST_SELLERS = """select name, sum(quantity * l.price) as revenue
+  from order_lines l join products p on p.id = l.product_id group by name order by revenue desc limit 3"""
 
 
 def main() -> int:
@@ -22,14 +25,18 @@ def main() -> int:
     seconds = parser.parse_args().seconds
 
     _step(f"Starting a throw-away Postgres {NEWEST}, with a shop and an empty database")
-    with PostgresServer(NEWEST) as server, Tailrace(show_output=True) as tailrace:
+    with (
+        tempfile.TemporaryDirectory(prefix="tailrace-demo-") as folder,
+        PostgresServer(NEWEST) as server,
+        Tailrace(show_output=True) as tailrace,
+    ):
         with server.connect() as admin:
             admin.execute("CREATE DATABASE shop")
             admin.execute("CREATE DATABASE replica")
         with server.connect("shop") as source, server.connect("replica") as target:
             shop.create(source)
 
-            addresses = server.url("shop"), server.url("replica")
+            addresses = server.url("shop"), server.url("replica"), f"{folder}/warehouse.duckdb"
             _step(f"Replicating while customers place, pay for and cancel orders for {seconds:g} seconds")
             print("$ tailrace sync", *(address.replace(PASSWORD, "***") for address in addresses), flush=True)
             transactions = _sync_while_trading(tailrace, addresses, source, seconds)
@@ -40,12 +47,18 @@ def main() -> int:
 
             _step("Comparing every row")
             equal = compare.report(source, target, shop.TABLES)
+            print("$ tailrace verify warehouse", flush=True)
+            print(tailrace.run("verify", "warehouse"), end="")
+
+            _step("Asking the DuckDB file for the best sellers")
+            print(f"$ tailrace sql --sink warehouse '{_BEST_SELLERS}'", flush=True)
+            print(tailrace.run("sql", "--sink", "warehouse", "--format", "table", _BEST_SELLERS), end="")
     _step("The copy is exact. Everything has been cleaned up." if equal else "The copy is WRONG.")
     return 0 if equal else 1
 
 
 def _sync_while_trading(
-    tailrace: Tailrace, addresses: tuple[str, str], source: psycopg.Connection, seconds: float
+    tailrace: Tailrace, addresses: tuple[str, ...], source: psycopg.Connection, seconds: float
 ) -> int:
     """Prints nothing, since tailrace is drawing its progress."""
     closing = threading.Event()
@@ -79,11 +92,11 @@ def _has_delivered(tailrace: Tailrace, goal: int) -> bool:
     status = tailrace.status()
     if not status["sources"] or not status["sinks"]:
         return False
-    [source], [sink] = status["sources"], status["sinks"]
+    [source] = status["sources"]
     return (
         _lsn(source["position"] or "0/0") >= goal
         and all(table["state"] == "streaming" for table in source["tables"])
-        and sink["lag_entries"] == 0
+        and all(sink["lag_entries"] == 0 for sink in status["sinks"])
     )
 
 
