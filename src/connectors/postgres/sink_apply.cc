@@ -125,6 +125,8 @@ std::optional<Error> Applier::attempt(const std::function<void()>& work) {
     connection_.settle();
     try {
         work();
+        // A wrong count is no error to the server, which would go on to release the savepoint.
+        if (connection_.has_unchecked_counts()) connection_.settle();
         connection_.send("RELEASE attempt");
         connection_.settle();
         return std::nullopt;
