@@ -30,6 +30,10 @@ WHERE c.relkind IN ('r', 'p', 'm', 'f', 'v') AND c.relpersistence <> 't'
 
 // ATTACH PARTITION rewrites the pg_attribute row of every user column. So a partition that still has one written by the
 // same command as its ctid's was made by CREATE TABLE .. PARTITION OF.
+//
+// But the WAL does not hold command ids, so after a crash, and on a standby, they may all read as 0. What still tells
+// is a row that lies just before the ctid's, where it was first put. The pids of the server's own processes show a
+// crash.
 constexpr const char* relations_query = R"(
 WITH RECURSIVE tree (root, oid, parent, link, depth) AS (
   SELECT oid, oid, 0::oid, '0', 0 FROM unnest($1::oid[]) oid
@@ -37,13 +41,18 @@ WITH RECURSIVE tree (root, oid, parent, link, depth) AS (
   SELECT tree.root, i.inhrelid, i.inhparent, i.xmin::text, depth + 1
   FROM tree JOIN pg_class p ON p.oid = tree.oid AND p.relkind = 'p' JOIN pg_inherits i ON i.inhparent = tree.oid)
 SELECT tree.root, c.oid, n.nspname, c.relname, c.relkind, c.relpersistence = 'p', tree.parent, tree.link,
-       depth > 0 AND EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s ON s.attrelid = a.attrelid AND s.attnum = -1
-                             WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.attinhcount > 0
-                               AND a.xmin = s.xmin AND a.cmin = s.cmin),
+       birth.is_sure IS NOT NULL, birth.is_sure IS TRUE,
+       CASE WHEN c.relkind <> 'p' OR pg_is_in_recovery() THEN 0 ELSE
+         (SELECT hashtext(concat(pg_postmaster_start_time(), min(pid))) & 2147483647 | 1
+          FROM pg_stat_get_activity(NULL) WHERE datid IS NULL AND usesysid IS NULL) END,
        c.relfilenode, c.relnatts, c.relreplident, pg_has_role(c.relowner, 'USAGE'),
        has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
        c.relrowsecurity AND row_security_active(c.oid)
-FROM tree JOIN pg_class c ON c.oid = tree.oid JOIN pg_namespace n ON n.oid = c.relnamespace
+FROM tree JOIN pg_class c ON c.oid = tree.oid JOIN pg_namespace n ON n.oid = c.relnamespace,
+LATERAL (SELECT bool_or(a.cmin::text <> '0' OR a.ctid::text::point + '(0,1)' ~= s.ctid::text::point) AS is_sure
+         FROM pg_attribute a JOIN pg_attribute s ON s.attrelid = a.attrelid AND s.attnum = -1
+         WHERE depth > 0 AND a.attrelid = c.oid AND a.attnum > 0 AND a.attinhcount > 0
+           AND a.xmin = s.xmin AND a.cmin = s.cmin) birth
 ORDER BY tree.root, depth, c.oid)";
 
 constexpr const char* attributes_query = R"(
@@ -115,6 +124,8 @@ std::string read_tables(Connection& connection, const std::vector<Oid>& roots, C
                                    .parent = row.number<Oid>(),
                                    .link_version = row.number<std::uint32_t>(),
                                    .born_as_partition = row.flag(),
+                                   .birth_is_sure = row.flag(),
+                                   .server_life = row.number<std::uint32_t>(),
                                    .file = row.number<Oid>(),
                                    .highest_attribute = row.number<std::uint32_t>(),
                                    .identity = row.letter(),

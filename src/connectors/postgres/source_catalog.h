@@ -38,6 +38,8 @@ struct Relation {
     Oid parent = 0;  // Of a partition.
     std::uint32_t link_version = 0;
     bool born_as_partition = false;  // Not attached later, with rows of its own.
+    bool birth_is_sure = false;      // Otherwise that holds only if the server has not replayed it from the WAL.
+    std::uint32_t server_life = 0;   // If it is partitioned: changes at a restart or a crash. 0 on a standby.
     Oid file = 0;
     std::uint32_t highest_attribute = 0;  // Dropped ones count.
     std::vector<Attribute> attributes;

@@ -107,6 +107,8 @@ private:
             if (before_.relations.contains(relation.oid)) continue;
             if (!is_published_from_birth(relation)) drift_.stale = "it has a new partition";
             if (relation.holds_rows() && relation.file != relation.oid) drift_.stale = may_have_been_unlogged;
+            if (!relation.birth_is_sure && (now_.server_life == 0 || now_.server_life != before_.server_life))
+                drift_.stale = fmt::format("it may have had partition {} attached", relation.name.display());
             if (!relation.born_as_partition)
                 drift_.stale = fmt::format("it had partition {} attached", relation.name.display());
             has_new_partition_ = true;

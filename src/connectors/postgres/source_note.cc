@@ -26,6 +26,7 @@ Note Note::of(const SourceTable& table, const Catalog& catalog, const Publicatio
     Note note{publication.version, table.root().highest_attribute};
     const Relation& root = table.root();
     note.admitted_as = root.name;
+    note.server_life = root.server_life;
     note.key_object =
         root.identity == 'i' && !root.identity_index.empty() ? root.identity_object : root.primary_key_object;
     for (const Relation& relation : table.relations) {
@@ -68,6 +69,7 @@ std::string Note::encode() const {
     out.string(admitted_as.schema);
     out.string(admitted_as.table);
     out.number(key_object);
+    out.number(server_life);
     out.number(type_versions.size());
     for (const auto& [oid, version] : type_versions) {
         out.number(oid);
@@ -91,6 +93,7 @@ Note Note::decode(std::string_view bytes) {
     if (!complete) return note;
     note.admitted_as = {in.string(), in.string()};
     note.key_object = field();
+    note.server_life = field();
     for (auto left = in.count(); left > 0; --left) {
         const Oid label = field();
         note.type_versions[label] = field();

@@ -35,6 +35,7 @@ struct Note {
     TableName admitted_as;
     std::map<Oid, std::uint32_t> type_versions;  // See TypeCatalog::collect_versions().
     Oid key_object = 0;                          // The constraint or index that keeps its key unique.
+    std::uint32_t server_life = 0;               // See Relation.
 
     static Note of(const SourceTable& table, const Catalog& catalog, const Publication& publication);
     static Note decode(std::string_view bytes);
