@@ -32,6 +32,9 @@ constexpr std::int64_t days_since_1970(CivilDate date) {
     return days_before_march(year) + days_before_month((date.month + 9) % 12) + date.day - 1 - days_to_1970;
 }
 
+// Postgres has none before it, and could not count some of them from its own epoch.
+inline constexpr std::int64_t earliest_day = days_since_1970({-4713, 11, 24});
+
 constexpr CivilDate civil_date(std::int64_t days_since_1970) {
     const std::int64_t days = days_since_1970 + days_to_1970;
     std::int64_t year = floor_divide(days * 400, 146'097) + 1;

@@ -83,7 +83,7 @@ std::optional<T> fitting(const Scanner& in, Int128 value) {
 std::optional<std::int32_t> parse_date(std::string_view text) {
     Scanner in{text};
     const std::int64_t days = in.days_in_era(in.date());
-    return fitting<std::int32_t>(in, days);
+    return days >= earliest_day ? fitting<std::int32_t>(in, days) : std::nullopt;
 }
 
 std::optional<std::int64_t> parse_time(std::string_view text) {
@@ -99,7 +99,7 @@ std::optional<std::int64_t> parse_timestamp(std::string_view text, bool zoned) {
     const Int128 micros = in.time_after(in.digits());
     if (zoned) in.expect("+00");
     const Int128 days = in.days_in_era(date);
-    return fitting<std::int64_t>(in, (days * micros_per_day) + micros);
+    return days >= earliest_day ? fitting<std::int64_t>(in, (days * micros_per_day) + micros) : std::nullopt;
 }
 
 // "1 year 2 mons -3 days +04:05:06.7"

@@ -25,6 +25,7 @@ bool add_infinity(ColumnBuilder& column, T value) {
 void add_date(ColumnBuilder& column, std::int32_t since_2000) {
     if (add_infinity(column, since_2000)) return;
     if (since_2000 > std::numeric_limits<std::int32_t>::max() - epoch_shift_days) WireReader::malformed();
+    if (since_2000 < earliest_day - epoch_shift_days) WireReader::malformed();
     column.add_value(since_2000 + epoch_shift_days);
 }
 
@@ -39,6 +40,7 @@ void add_time(ColumnBuilder& column, std::int64_t micros) {
 
 void add_timestamp(ColumnBuilder& column, std::int64_t since_2000) {
     if (add_infinity(column, since_2000)) return;
+    if (since_2000 < (earliest_day - epoch_shift_days) * micros_per_day) WireReader::malformed();
     if (since_2000 <= std::numeric_limits<std::int64_t>::max() - epoch_shift_micros) {
         column.add_value(since_2000 + epoch_shift_micros);
         return;

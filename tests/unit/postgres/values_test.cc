@@ -82,8 +82,9 @@ TEST(Values, ThatArrowCannotHoldAreKeptAsText) {
         {{int16}, {"32768", ""}},
         {numeric(5, 2), {"NaN", "Infinity", "-Infinity", "1000.00", "1.5", "1.234"}},
         {numeric(38, 0), {"NaN", "100000000000000000000000000000000000000"}},
-        {{date}, {"infinity", "-infinity"}},
+        {{date}, {"infinity", "-infinity", "5877616-01-01 BC"}},
         {{time}, {"24:00:00"}},
+        {{timestamp}, {"290300-01-01 00:00:00 BC"}},
         {{timestamp}, {"infinity", "-infinity", "294247-01-10 04:00:54.775808", "294276-12-31 23:59:59.999999"}},
         {{timestamptz}, {"infinity", "294276-12-31 23:59:59.999999+00", "2024-01-01 00:00:00+05:30"}},
         {{interval},
@@ -139,9 +140,9 @@ TEST(Values, AnyCellSurvivesBeingPrinted) {
         const auto low = static_cast<std::int32_t>(bits);
         if (!std::isnan(std::bit_cast<double>(bits))) survives({float64}, cell_of(bits));
         if (!std::isnan(std::bit_cast<float>(low))) survives({float32}, cell_of(low));
-        survives({date}, cell_of(low));
+        if (low >= earliest_day) survives({date}, cell_of(low));
         survives({time}, cell_of(*between(0, micros_per_day)));
-        survives({timestamptz}, cell_of(bits));
+        if (bits >= earliest_day * micros_per_day) survives({timestamptz}, cell_of(bits));
         survives({interval}, cell_of(IntervalValue{low, ~low, bits / 1000 * 1000}));
         survives(numeric(38, static_cast<std::uint8_t>(*between(0, 39))),
                  cell_of(Int128{bits} * *between(0, 1LL << 62)));
