@@ -1,4 +1,4 @@
-"""The `warehouse` benchmark: a backlog drained into a DuckDB file, beside the same backlog drained into the log alone."""
+"""The `warehouse` benchmark: a backlog drained into a DuckDB file, and into the log alone."""
 
 import tempfile
 from collections import defaultdict

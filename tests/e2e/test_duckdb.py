@@ -57,7 +57,8 @@ def test_types_and_their_lists_are_real_and_exact(to_duckdb, source, warehouse, 
     for n, (name, (_, *values)) in enumerate(TYPES.items()):
         array = f"ARRAY[NULL, {', '.join(f'$${value}$$' for value in values)}]::{name}[]"
         source.run(
-            f"INSERT INTO t (c{n}, l{n}) SELECT value, ({array})[1:i - 1] FROM unnest({array}) WITH ORDINALITY u (value, i)"
+            f"INSERT INTO t (c{n}, l{n}) SELECT value, ({array})[1:i - 1] "
+            f"FROM unnest({array}) WITH ORDINALITY u (value, i)"
         )
         source.run(f"INSERT INTO t (l{n}) VALUES ({array})")
     to_duckdb.sync()

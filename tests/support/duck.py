@@ -44,7 +44,7 @@ class DuckFile:
             try:
                 connections.append(duckdb.connect(self.path, read_only, SETTINGS))
             except duckdb.IOException as error:
-                if "lock" not in str(error):
+                if "Could not set lock" not in str(error):
                     raise
             return bool(connections)
 

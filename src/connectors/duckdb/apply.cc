@@ -69,6 +69,7 @@ public:
         for (const RowUpdate& successor : rewrite.successors) rows.push_back(successor.row);
         Stage stage{to_, rows.size()};
         std::vector<std::string> parts;
+        parts.reserve(schema_.key.size());
         for (const std::uint32_t column : schema_.key)
             parts.push_back(key_text(to_, column, stage.cells(column, each_of(rows))));
         file_.run(fmt::format("INSERT INTO {} SELECT {} FROM {}", written_keys, join(parts), stage.relation(file_)));
@@ -133,6 +134,7 @@ private:
         const std::string match = join(parts, " AND ");
         const std::vector<std::string> names = all_names();
         std::vector<std::string> kept;
+        kept.reserve(names.size());
         for (const std::string& name : names) kept.push_back(fmt::format("t.{} AS v{}", name, kept.size()));
         std::uint64_t found =
             file_.count(fmt::format("CREATE OR REPLACE TEMP TABLE matched AS SELECT {0}, {1} AS place, {2} AS going, "
@@ -193,6 +195,7 @@ private:
     void add_completed(bool is_exact) {
         if (!is_exact) {
             std::vector<std::string> parts;
+            parts.reserve(schema_.key.size());
             for (const std::uint32_t column : schema_.key)
                 parts.push_back(matches(to_, column, "s." + name_of(column)));
             remove_where("temp.main.completed s", join(parts, " AND "));
@@ -225,6 +228,7 @@ void apply_changes(OpenFile& file, const Destination& to, std::span<const Change
 
 void make_written_keys(OpenFile& file, const Destination& to, const std::string& written_keys) {
     std::vector<std::string> columns;
+    columns.reserve(to.schema->key.size());
     for (std::size_t i = 0; i < to.schema->key.size(); ++i) columns.push_back(fmt::format("k{} VARCHAR", i));
     file.run(fmt::format("CREATE TABLE {} ({})", written_keys, join(columns)));
 }

@@ -48,6 +48,7 @@ void Definer::make_schema(const std::string& schema) {
 
 void Definer::create(const TableSchema& schema) {
     std::vector<std::string> columns;
+    columns.reserve(schema.columns.size());
     for (const Column& column : schema.columns) columns.push_back(definition_of(column));
     make_schema(schema.name.schema);
     file_.run(fmt::format("CREATE TABLE {} ({})", file_.name_of(schema.name), join(columns)));

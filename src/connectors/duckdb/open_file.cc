@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/guarded.h"
 #include "base/report.h"
 #include "base/text.h"
@@ -43,6 +44,18 @@ std::string holder_in(std::string_view report) {
     return std::string(report.substr(start + lead.size(), end + 1 - start - lead.size()));
 }
 
+// DuckDB writes a new file's header in steps, and cannot open one that a crash has cut short.
+void make_file(duck::Connection& connection, const std::filesystem::path& path) {
+    const std::filesystem::path passing = fmt::format("{}.new{}", path.string(), getpid());
+    std::error_code ignored;
+    std::filesystem::remove(passing, ignored);
+    connection.run(fmt::format("ATTACH {} AS made (TYPE duckdb); DETACH made", literal(passing.string())));
+    // Unlike a rename, this leaves alone a file that another process has just made.
+    std::filesystem::create_hard_link(passing, path, ignored);
+    std::filesystem::remove(passing, ignored);
+    real_file_system().sync_directory(path.parent_path());
+}
+
 }  // namespace
 
 OpenFile::Turn::~Turn() {
@@ -72,11 +85,10 @@ auto OpenFile::explained(Work work) {
     }
 }
 
-OpenFile::OpenFile(const Address& address, Access access, std::optional<Clock::duration> patience,
-                   const std::stop_token& stop)
+OpenFile::OpenFile(const Address& address, Access access, std::optional<Clock::duration> patience, std::stop_token stop)
     : label_(address.label()),
       database_name_(address.database()),
-      stop_(stop),
+      stop_(std::move(stop)),
       database_(explained([&] { return attach(address, access, patience); })) {}
 
 duck::Database OpenFile::attach(const Address& address, Access access, std::optional<Clock::duration> patience) {
@@ -84,6 +96,8 @@ duck::Database OpenFile::attach(const Address& address, Access access, std::opti
                                         quoted_name(database_name_), access == Access::read ? ", READ_ONLY" : "");
     const auto try_attach = [&](duck::Connection& connection) -> std::optional<std::string> {
         if (!turn_.try_take(address.path())) return "this process";
+        if (std::error_code ignored; access == Access::write && !std::filesystem::exists(address.path(), ignored))
+            make_file(connection, address.path());
         try {
             connection.run(sql);
             return std::nullopt;

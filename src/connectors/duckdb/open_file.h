@@ -19,8 +19,7 @@ class OpenFile {
 public:
     // Waits while the file is in use, and after `patience` throws a passing Error. With none it says so, and waits on.
     // Writing makes the file if need be.
-    OpenFile(const Address& address, Access access, std::optional<Clock::duration> patience,
-             const std::stop_token& stop);
+    OpenFile(const Address& address, Access access, std::optional<Clock::duration> patience, std::stop_token stop);
 
     // These throw Error, or Stopped.
     void run(const std::string& sql);

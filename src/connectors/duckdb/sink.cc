@@ -78,8 +78,8 @@ Problems check_options(const SinkOptions& options) {
 
 class Session final : public SinkSession {
 public:
-    Session(const Address& address, const SinkOptions& options, Feed feed, std::stop_token stop)
-        : address_(address), options_(options), feed_(std::move(feed)), stop_(std::move(stop)) {
+    Session(Address address, SinkOptions options, Feed feed, std::stop_token stop)
+        : address_(std::move(address)), options_(std::move(options)), feed_(std::move(feed)), stop_(std::move(stop)) {
         throw_first(check_options(options_));
         if (!std::filesystem::exists(address_.path())) return;
         OpenFile file{address_, Access::write, lock_patience, stop_};

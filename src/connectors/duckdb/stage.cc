@@ -48,6 +48,7 @@ Error cannot_hold(const Destination& to, const Row& row, std::uint32_t column) {
     const TableSchema& schema = *to.schema;
     const auto shown = [&](std::uint32_t index) { return show_cell(schema.columns[index].type, row[index]); };
     std::vector<std::string> key;
+    key.reserve(schema.key.size());
     for (const std::uint32_t index : schema.key) key.push_back(schema.columns[index].name + "=" + shown(index));
     const std::string name = quoted_name(schema.columns[column].name);
     return {ErrorKind::needs_person,

@@ -89,6 +89,7 @@ Problem names_collide(const TableName& one, const TableName& other) {
 
 std::optional<Problem> warn_of_computed(const TableSchema& schema) {
     std::vector<std::string> names;
+    names.reserve(schema.computed.size());
     for (const ComputedColumn& column : schema.computed) names.push_back(quoted_name(column.name));
     if (names.empty()) return std::nullopt;
     return Problem{fmt::format("table {} goes to DuckDB without {}: the source does not send generated values",
