@@ -3,12 +3,17 @@
 import json
 import re
 import shutil
+import time
 
+import duckdb
 import pytest
 
 from tests.soak import duckdb_crash
 from tests.support.background import Background
 from tests.support.wait import wait_for
+
+HEADER_BYTES = 3 * 4096
+BLOCK_BYTES = 256 * 1024
 
 TYPES = {
     "bool": ("BOOLEAN", "true", "false"),
@@ -283,6 +288,30 @@ def test_bad_targets_are_refused_and_left_alone(items, source, warehouse, tailra
     warehouse.run("DELETE FROM public.items")
     items.sync_fails('"id"', "INTEGER")
     assert not source.footprint()
+
+
+def test_block_torn_by_a_kill_is_put_back(items, source, warehouse):
+    items.sync()
+    journal = warehouse.path.with_name("mirror.duckdb.journal")
+
+    def killed_before_a_checkpoint():
+        source.run("INSERT INTO items SELECT max(id) + generate_series(1, 20000) FROM items")
+        run = items.start()
+        wait_for(lambda: any(journal.exists() or time.sleep(0.001) for _ in range(200)), "a turn")
+        run.kill()
+        return journal.exists() and warehouse.path.read_bytes()[:HEADER_BYTES] in journal.read_bytes()
+
+    wait_for(killed_before_a_checkpoint, "a kill within a turn")
+    with warehouse.opened(read_only=True) as connection:
+        [(block,)] = connection.execute("SELECT min(block_id) FROM pragma_metadata_info()").fetchall()
+    with warehouse.path.open("r+b") as file:
+        file.seek(HEADER_BYTES + block * BLOCK_BYTES)
+        file.write(b"torn" * 1024)
+    with pytest.raises(duckdb.IOException, match="checksum"):
+        warehouse.run("FROM public.items")
+    items.sync()
+    items.expect_equal()
+    assert not journal.exists()
 
 
 def test_total_never_moves_across_kills(source, warehouse, tailrace):

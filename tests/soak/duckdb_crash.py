@@ -27,7 +27,7 @@ SHARE_AIMED_AT_A_COMMIT = 0.6
 
 
 def audit(file: DuckFile, auditor: bank.Auditor) -> None:
-    """Read-only, so that it is tailrace that recovers the file."""
+    """Read-only, so that it is tailrace that takes up the WAL."""
     try:
         with file.opened(read_only=True) as connection:
             states = connection.execute(
@@ -75,6 +75,8 @@ def soak(source: postgres.PostgresDatabase, file: DuckFile, tailrace: Tailrace, 
             counts["kills"] += 1
             counts["kills that left a WAL"] += wal.exists()
             if file.path.exists():
+                # DuckDB alone could not open it after a torn write.
+                tailrace.run("sql", "--sink", file.url(), "select 1").succeeds()
                 audit(file, auditor)
     pipeline.sync()
     audit(file, auditor)

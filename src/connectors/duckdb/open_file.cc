@@ -89,13 +89,22 @@ OpenFile::OpenFile(const Address& address, Access access, std::optional<Clock::d
     : label_(address.label()),
       database_name_(address.database()),
       stop_(std::move(stop)),
-      database_(explained([&] { return attach(address, access, patience); })) {}
+      journal_(address.path()),
+      database_(explained([&] { return attach(address, access, patience); })) {
+    if (access == Access::read) return;
+    const std::string name = literal(database_name_);
+    std::vector<std::uint64_t> blocks;
+    for (const Texts& row : query(fmt::format("SELECT block_id::VARCHAR FROM pragma_metadata_info({})", name)))
+        blocks.push_back(*parse_number<std::uint64_t>(*row[0]));
+    journal_.save(blocks, count("SELECT block_size FROM pragma_database_size() WHERE database_name = " + name));
+}
 
 duck::Database OpenFile::attach(const Address& address, Access access, std::optional<Clock::duration> patience) {
     const std::string sql = fmt::format("ATTACH {} AS {} (TYPE duckdb{})", literal(address.path().string()),
                                         quoted_name(database_name_), access == Access::read ? ", READ_ONLY" : "");
     const auto try_attach = [&](duck::Connection& connection) -> std::optional<std::string> {
         if (!turn_.try_take(address.path())) return "this process";
+        if (!journal_.try_recover()) return "another process";
         if (std::error_code ignored; access == Access::write && !std::filesystem::exists(address.path(), ignored))
             make_file(connection, address.path());
         try {

@@ -8,6 +8,7 @@
 #include "base/time.h"
 #include "change/compound_text.h"
 #include "connectors/duckdb/address.h"
+#include "connectors/duckdb/journal.h"
 #include "query/duck.h"
 
 namespace tailrace::duckdb {
@@ -57,6 +58,7 @@ private:
     const std::string database_name_;
     const std::stop_token stop_;
     Turn turn_;
+    Journal journal_;
     duck::Database database_;
     duck::Connection connection_{database_};
     std::stop_callback<std::function<void()>> on_stop_{stop_, [this] { connection_.interrupt(); }};
