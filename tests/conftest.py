@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from tests.support import mysql, postgres
+from tests.support.cluster import Cluster
 from tests.support.duck import DuckFile
 from tests.support.kafka import Kafka
 from tests.support.kinds import KINDS, POSTGRES, TRIGGERS
@@ -211,6 +212,15 @@ def broker() -> Iterator[KafkaBroker]:
 @pytest.fixture
 def kafka(broker: KafkaBroker) -> Kafka:
     return Kafka(broker)
+
+
+@pytest.fixture
+def cluster(broker: KafkaBroker, tailrace: Tailrace, request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    """With no workers yet. It outlives none of the test's databases, to which they would reconnect."""
+    for name in {"new_source", "new_target", "new_mysql_source", "new_mysql_target"} & {*request.fixturenames}:
+        request.getfixturevalue(name)
+    with Cluster(tailrace, broker.bootstrap) as workers:
+        yield workers
 
 
 @pytest.fixture(scope="session")
