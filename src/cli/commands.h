@@ -12,6 +12,9 @@ enum class Exit : unsigned char { done = 0, failed = 1, usage = 2 };
 
 struct Arguments {
     std::string data = "tailrace-data";
+    std::string cluster;     // Its address, if one was given.
+    std::string worker;      // The name of this one.
+    std::string state_copy;  // Where its row stores and view state are copied to.
 
     // sync and check
     std::string source;

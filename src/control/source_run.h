@@ -107,6 +107,7 @@ private:
     LogKeeper keeper_;
     Interval housekeeping_{std::chrono::seconds{1}};
     Interval housekeeping_in_lull_{std::chrono::seconds{5}};
+    Interval telling_again_{std::chrono::seconds{5}};
     Lull lull_;
     SourceStatus saved_status_;
     std::optional<FileLock> running_;

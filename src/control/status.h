@@ -17,6 +17,7 @@ struct SinkStatus {
     std::string name;
     std::string label;
     Progress progress;
+    std::string worker;  // In a cluster.
 };
 
 struct SourceStatus {
@@ -28,6 +29,7 @@ struct SourceStatus {
     std::uint64_t disk_bytes = 0;
     std::vector<SinkStatus> sinks;
     std::vector<views::ViewStatus> views;  // Only their own source has any.
+    std::string worker;                    // In a cluster.
 
     [[nodiscard]] std::uint64_t lag_entries(const SinkStatus& sink) const {
         return std::to_underlying(log_end) - std::to_underlying(std::min(sink.progress.offset, log_end));

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -49,6 +50,12 @@ public:
     // As SourceRun::forget(), whether or not the source is running.
     void forget(const SinkRecord& sink);
 
+    // In a cluster, before run(): says which sources are this worker's.
+    void share(std::function<bool(const std::string&)> is_ours) { is_ours_ = std::move(is_ours); }
+    [[nodiscard]] bool is_ours(const std::string& source) const { return !is_ours_ || is_ours_(source); }
+    // Halts a source that is another worker's from now on.
+    void release(const std::string& source);
+
 private:
     struct Member {
         SyncRequest request;
@@ -86,6 +93,7 @@ private:
     const RunPurpose purpose_;
     const ResolveAddress resolve_;
     const std::function<void(const Order&)> served_;
+    std::function<bool(const std::string&)> is_ours_;
     std::optional<FileLock> lock_;
     Bell bell_;
     std::atomic<std::uint64_t> ticks_ = 0;
@@ -95,10 +103,12 @@ private:
     bool once_ = false;
     std::set<std::string> views_reported_;
     std::atomic<bool> is_view_sink_left_out_ = false;
-    std::mutex views_mutex_;  // Guards the three members below, and is held while the views are started.
+    std::mutex views_mutex_;  // Guards the four members below, and is held while the views are started.
     views::DefinitionFile view_file_{directory_.root()};
     std::vector<TargetRequest> view_sinks_;  // Those that no migration has declared.
     bool have_view_sinks_changed_ = false;
+    Interval views_retry_{std::chrono::seconds{2}};
+    mutable Guarded<std::map<std::string, std::shared_ptr<CaptureDesk>>> remote_desks_;
 
     std::optional<ControlServer> server_;  // Last, so that its threads end first.
 };

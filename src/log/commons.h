@@ -38,6 +38,14 @@ public:
         Timestamp posted;         // By its writer's clock.
     };
 
+    // Driven by one thread.
+    class Watch {
+    public:
+        virtual ~Watch() = default;
+        // True once there is news since it was last true. False on the timeout or a stop.
+        virtual bool wait(Clock::duration timeout, const std::stop_token& stop) = 0;
+    };
+
     virtual ~Commons() = default;
 
     // Safe to show.
@@ -45,8 +53,8 @@ public:
     // Reads are answered from memory, and trail other workers' writes by moments. After this they trail none that had
     // returned.
     virtual void refresh(Clock::duration patience) = 0;
-    // Returns the count of all that has been heard, once it differs from `seen`, or on the timeout or a stop.
-    virtual std::uint64_t wait_for_news(std::uint64_t seen, Clock::duration timeout, const std::stop_token& stop) = 0;
+    // Of the records and notices whose keys start with any of these.
+    virtual std::unique_ptr<Watch> watch(std::vector<std::string> prefixes) = 0;
 
     // Records are durable.
     [[nodiscard]] virtual Value read(const std::string& key) const = 0;

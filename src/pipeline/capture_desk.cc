@@ -79,6 +79,12 @@ bool CaptureDesk::is_wanted_whole(TableId table) const {
     return std::ranges::any_of(wanted_whole_, [&](const auto& each) { return each.second.contains(table); });
 }
 
+std::set<TableId> CaptureDesk::wanted_whole_by(const std::string& sink) const {
+    const std::scoped_lock lock{mutex_};
+    const auto found = wanted_whole_.find(sink);
+    return found != wanted_whole_.end() ? found->second : std::set<TableId>{};
+}
+
 void CaptureDesk::sink_arrived(const std::string& sink) {
     const std::scoped_lock lock{mutex_};
     expected_.erase(sink);

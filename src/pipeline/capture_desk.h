@@ -57,6 +57,7 @@ public:
     // Replaces the tables of which the sink needs every cell and old image.
     void want_whole_rows(const std::string& sink, std::set<TableId> tables);
     [[nodiscard]] bool is_wanted_whole(TableId table) const;
+    [[nodiscard]] std::set<TableId> wanted_whole_by(const std::string& sink) const;
     void sink_arrived(const std::string& sink);
     [[nodiscard]] bool expects_sinks() const;
     // The next entry that the sink will commit, or nothing once it is not delivering.

@@ -120,7 +120,8 @@ void PipelineLoops::start_sink(std::size_t index) {
     if (sink.options.desk != nullptr) sink.options.desk->expect_sink(sink.options.name);
     deliveries_[index]->start(
         [sink, log = pipeline_.log, complete = log_complete_.get_token()](const std::stop_token& stop) {
-            const bool done = deliver(*log, *sink.sink, sink.options, *sink.progress, complete, stop);
+            const bool done = sink.elsewhere ? sink.elsewhere(sink.options, *sink.progress, stop)
+                                             : deliver(*log, *sink.sink, sink.options, *sink.progress, complete, stop);
             if (sink.options.desk != nullptr) sink.options.desk->sink_arrived(sink.options.name);
             return done;
         });

@@ -18,6 +18,8 @@ struct PipelineSink {
     DeliveryOptions options;
     SharedProgress* progress = nullptr;
     bool held = false;  // It is not running for now, and that is no failure.
+    // If set, it takes the place of deliver(), and has another process do that.
+    std::function<bool(const DeliveryOptions&, SharedProgress&, const std::stop_token&)> elsewhere;
 };
 
 // One source, its log, and the sinks that it feeds.

@@ -34,6 +34,10 @@ constexpr std::array client_settings{"security.protocol",
                                      "message.max.bytes",
                                      "transaction.timeout.ms"};
 
+constexpr std::size_t longest_cluster_name = 64;
+// With no dot, so that no cluster's topics start as another's do.
+constexpr std::string_view cluster_letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+
 bool is_broker(const std::string& broker) {
     const std::size_t colon = broker.rfind(':');
     return !broker.contains('/') && (colon == std::string::npos || broker.ends_with(']') ||
@@ -76,6 +80,16 @@ Address::Address(std::string text) {
     skips_truncates = is("truncates", "skip");
     drops_nanoseconds = is("nanoseconds", "drop");
     names_by_topic = is("names", "topic");
+    cluster = parameters.take("cluster").value_or(cluster);
+    if (cluster.empty() || cluster.size() > longest_cluster_name ||
+        cluster.find_first_not_of(cluster_letters) != std::string::npos)
+        throw Error{ErrorKind::usage, "cluster in a Kafka address is not a name",
+                    "Give up to 64 letters, digits, hyphens and underscores."};
+    if (const std::optional<std::string> given = parameters.take("replicas")) {
+        replicas = parse_number<std::int16_t>(*given).value_or(0);
+        if (replicas < 1)
+            throw Error{ErrorKind::usage, "replicas in a Kafka address is not a count", "Give 1 or more."};
+    }
     parameters.expect_no_more();
     const records::Pattern checked{topics_regex};
     if (!registry.empty()) registry::check_address(registry);

@@ -17,6 +17,10 @@ struct Address {
     std::map<std::string, std::string> client;  // librdkafka's settings, with secrets.
     std::string transactional_id;
 
+    // For a cluster of workers.
+    std::string cluster = "tailrace";  // What its topics and groups start with.
+    int replicas = 0;                  // Of the topics that it makes. Zero: one on each broker, up to three.
+
     // For a source.
     std::vector<std::string> topics;  // Names with * for any text.
     std::string topics_regex;
