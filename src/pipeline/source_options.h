@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "pipeline/concealment.h"
 
@@ -19,6 +20,13 @@ enum class KeylessPolicy : std::uint8_t { refuse, skip, insert_only, full };
 
 // How changes are learned of.
 enum class CaptureMethod : std::uint8_t { log, triggers };
+
+// Where a source that is split meets one of its readers, which is a source too, and may be on another worker.
+struct ReaderLink {
+    std::string name;
+    std::filesystem::path orders;  // A notice, from the source to the reader.
+    std::filesystem::path log;     // The reader's.
+};
 
 struct SourceOptions {
     std::string name;
@@ -39,6 +47,8 @@ struct SourceOptions {
     std::function<std::shared_ptr<CaptureDesk>(const std::string& source)> desk_of;
     CaptureMethod capture = CaptureMethod::log;
     std::filesystem::path folder;  // Its own in the data directory, for what it must keep beside the log.
+    std::vector<ReaderLink> readers;
+    std::optional<ReaderLink> as_reader;
 };
 
 }  // namespace tailrace
