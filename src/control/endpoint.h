@@ -42,6 +42,7 @@ struct Endpoint {
     bool is_changelog = false;  // As a target, it has `mode: changelog` for every table.
     bool sends_events = false;
     std::vector<std::filesystem::path> local_paths;  // The files and folders that the address names.
+    Share::By finest_split = Share::By::none;        // As a target.
 };
 
 // Passed in by the one layer that knows the connectors. Throws a usage Error for an address that none takes.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "pipeline/dedupe.h"
+#include "pipeline/share.h"
 #include "pipeline/table_filter.h"
 
 namespace tailrace {
@@ -41,6 +42,7 @@ struct TableShape {
     Dedupe dedupe;
     bool dedupes_rows = false;  // What `dedupe` leaves out are rows of a target's table, and not events.
     bool is_implied = false;    // The only entry of a sink that has no `tables`. It has nothing but `dedupe`.
+    Share share;                // The same in every entry of a sink.
 
     // The rest is for connector files, whose entries are about topics and whatever fields their records have.
     std::vector<std::string> without;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pipeline/dedupe.h"
+#include "pipeline/share.h"
 
 namespace tailrace {
 
@@ -42,6 +43,7 @@ struct SinkOptions {
     Dedupe dedupe;                                           // For the tables that have none of their own.
     std::vector<std::shared_ptr<const TableShape>> shapes;   // A connector is given the tables as they are shaped.
     std::map<std::string, std::string, std::less<>> events;  // For a sink that sends them: see events/options.h.
+    Share share;
 };
 
 }  // namespace tailrace
