@@ -8,6 +8,7 @@ namespace tailrace {
 
 Recorder::Recorder(Log& log, SharedProgress& progress, const std::filesystem::path& row_store)
     : progress_(progress),
+      log_id_(log.id()),
       appender_(row_store.empty() ? log.open_writer() : open_filling_writer(log, row_store, in_store_)),
       state_(CaptureState::read(log)),
       recovered_position_(state_.position) {
@@ -69,6 +70,11 @@ void Recorder::end_entry() {
 void Recorder::drain() {
     end_entry();
     appender_.drain();
+}
+
+void Recorder::expect_unfenced() {
+    position_moved_ = true;
+    drain();
 }
 
 Position Recorder::durable_position() const {

@@ -22,6 +22,7 @@ public:
 
     // As of everything recorded, durable or not.
     [[nodiscard]] const CaptureState& state() const { return state_; }
+    [[nodiscard]] const LogId& log_id() const { return log_id_; }
 
     void begin(Transaction transaction);
     // For transactions that have no position between them, and so must share an entry. One commit() ends them all.
@@ -51,6 +52,8 @@ public:
     void end_entry();
     // Ends the entry and waits until it is durable.
     void drain();
+    // The same, but appends an entry in any case. So it throws if another writer had taken the log before the call.
+    void expect_unfenced();
     [[nodiscard]] bool disk_busy() const { return appender_.busy(); }
     [[nodiscard]] Position durable_position() const;
     // Counts the marks that may have put a table in need of a copy.
@@ -74,6 +77,7 @@ private:
     void show_table(Progress& shown, TableId id) const;
 
     SharedProgress& progress_;
+    const LogId log_id_;
     std::set<TableId> in_store_;  // At the start.
     Appender appender_;
     CaptureState state_;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include <rocksdb/db.h>
+#include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
 
 #include <algorithm>
@@ -149,6 +150,13 @@ void RowStore::purge(const std::vector<std::string>& keys) {
     // RocksDB's manifest has the first and last keys of the old files, until an opening writes another.
     database_.reset();
     expect(rocksdb::DB::Open(options_for_rows(), folder_.string(), &database_));
+}
+
+void RowStore::copy_to(const std::filesystem::path& folder) const {
+    rocksdb::Checkpoint* made = nullptr;
+    expect(rocksdb::Checkpoint::Create(database_.get(), &made));
+    const std::unique_ptr<rocksdb::Checkpoint> checkpoint{made};
+    expect(checkpoint->CreateCheckpoint(folder.string()));
 }
 
 void RowStore::end_entry() {

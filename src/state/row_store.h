@@ -47,6 +47,9 @@ public:
     // Leaves in its files no trace of these keys' values, nor of any that was overwritten or erased before.
     void purge(const std::vector<std::string>& keys);
 
+    // Makes `folder`, which shares its files and opens as this store would after a crash now.
+    void copy_to(const std::filesystem::path& folder) const;
+
     void end_entry();
     // Then settle() must come before the next write.
     [[nodiscard]] bool must_settle() const { return spill_has_ended_ || ended_.bytes > memory_bytes_; }

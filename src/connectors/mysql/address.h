@@ -30,6 +30,7 @@ struct Address {
     std::string password;
     std::vector<Host> hosts;    // The first that answers is used.
     std::string pinned_server;  // If it is set, a host that turns out to be another server is a passing Error.
+    std::string badge;          // If it is set, the next owner of a connection's work finds the connection by it.
     std::string database;
     std::string socket;
     TlsMode tls = TlsMode::preferred;

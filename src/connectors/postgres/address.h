@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,6 +42,9 @@ public:
     [[nodiscard]] const std::string& server_started() const { return server_started_; }
     // Nothing if that leaves no host, or if `host` is not among them.
     [[nodiscard]] std::optional<Address> without(const Host& host) const;
+
+    // Each connection to it shares the advisory lock with this key, by which the next owner of its work finds it.
+    std::optional<std::int64_t> badge;
 
 private:
     [[nodiscard]] Address at(std::vector<Host> hosts) const;
