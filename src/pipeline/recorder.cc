@@ -6,11 +6,11 @@
 
 namespace tailrace {
 
-Recorder::Recorder(Log& log, SharedProgress& progress, const std::filesystem::path& row_store)
+Recorder::Recorder(Log& log, SharedProgress& progress, const std::filesystem::path& row_store,
+                   const std::stop_token& stop)
     : progress_(progress),
       log_id_(log.id()),
-      appender_(row_store.empty() ? log.open_writer() : open_filling_writer(log, row_store, in_store_)),
-      state_(CaptureState::read(log)),
+      appender_(take_log(log, row_store, stop)),
       recovered_position_(state_.position) {
     progress_.with([&](Progress& shown) {
         std::erase_if(shown.tables, [&](const auto& entry) { return state_.find(entry.first) == nullptr; });
@@ -21,6 +21,14 @@ Recorder::Recorder(Log& log, SharedProgress& progress, const std::filesystem::pa
         if (table.keeping != Keeping::none && !in_store_.contains(id)) mark(mark::RowsForgotten{id});
     }
     end_entry();
+}
+
+std::unique_ptr<LogWriter> Recorder::take_log(Log& log, const std::filesystem::path& row_store,
+                                              const std::stop_token& /*stop*/) {
+    std::unique_ptr<LogWriter> writer =
+        row_store.empty() ? log.open_writer() : open_filling_writer(log, row_store, in_store_);
+    state_ = CaptureState::read(log);
+    return writer;
 }
 
 void Recorder::begin(Transaction transaction) {

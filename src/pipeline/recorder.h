@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 #include <span>
+#include <stop_token>
 
 #include "change/frame.h"
 #include "pipeline/appender.h"
@@ -18,7 +19,8 @@ namespace tailrace {
 class Recorder {
 public:
     // Becomes the log's writer. Without the folder of the row store, it must record no change of a table that is kept.
-    Recorder(Log& log, SharedProgress& progress, const std::filesystem::path& row_store = {});
+    Recorder(Log& log, SharedProgress& progress, const std::filesystem::path& row_store = {},
+             const std::stop_token& stop = {});
 
     // As of everything recorded, durable or not.
     [[nodiscard]] const CaptureState& state() const { return state_; }
@@ -69,6 +71,7 @@ public:
     void set_tap(std::function<void(const ChangeBatch&)> tap) { tap_ = std::move(tap); }
 
 private:
+    std::unique_ptr<LogWriter> take_log(Log& log, const std::filesystem::path& row_store, const std::stop_token& stop);
     void cut_frame();
     [[nodiscard]] std::vector<TableId> tapped_tables() const;
     Appender::Item finish(FrameBuilder& frame, bool ends_entry);
@@ -79,8 +82,8 @@ private:
     SharedProgress& progress_;
     const LogId log_id_;
     std::set<TableId> in_store_;  // At the start.
-    Appender appender_;
     CaptureState state_;
+    Appender appender_;
     Position recovered_position_;
     FrameBuilder frame_;
     Timestamp time_;  // Of the latest commit or copy, which is the time that the log keeps.

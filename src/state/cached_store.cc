@@ -250,6 +250,16 @@ void CachedStore::save(std::string_view summary) {
     parts.summary = summary;
 }
 
+void CachedStore::copy_to(const fs::path& folder) const { copy_checkpoint(parts_->saved(), folder); }
+
+void CachedStore::adopt(const fs::path& copy, const fs::path& folder) {
+    remove_folder(folder);
+    make_private_directories(folder);
+    std::error_code failure;
+    fs::rename(copy, folder / fmt::format("{}1", saved_prefix), failure);
+    if (failure) throw file_error("move", copy, failure.value());
+}
+
 Space CachedStore::allocate(std::size_t count) {
     const Space first{parts_->next_space};
     for (; count > 0; --count) parts_->figures[Space{parts_->next_space++}].is_all_cached = true;

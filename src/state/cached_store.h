@@ -29,6 +29,10 @@ public:
     [[nodiscard]] const std::string& summary() const;
     // Durable on return.
     void save(std::string_view summary);
+    // Makes `folder`, which shares the files of the last save().
+    void copy_to(const std::filesystem::path& folder) const;
+    // Moves such a copy to where the next store in `folder` finds it, in place of all that is there.
+    static void adopt(const std::filesystem::path& copy, const std::filesystem::path& folder);
 
     // The first of `count` in a row.
     Space allocate(std::size_t count);
