@@ -1,1 +1,1 @@
-tailrace_library(kafka PUBLIC tailrace_events PRIVATE tailrace_storage tailrace::rdkafka tailrace::xxhash)
+tailrace_library(kafka PUBLIC tailrace_events PRIVATE tailrace_storage tailrace::rdkafka tailrace::xxhash tailrace::lz4)

@@ -76,7 +76,10 @@ Client::Client(const Address& address, rd_kafka_type_t type, ClientSettings sett
     });
     if (on_refused_) {
         rd_kafka_conf_set_dr_msg_cb(conf.get(), [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
-            if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) static_cast<Client*>(self)->on_refused_(*message);
+            const Client& client = *static_cast<Client*>(self);
+            const auto& listener =
+                message->err != RD_KAFKA_RESP_ERR_NO_ERROR ? client.on_refused_ : client.on_delivered_;
+            if (listener) listener(*message);
         });
     }
     rd_kafka_conf_t* const given = conf.release();

@@ -40,6 +40,8 @@ public:
     [[nodiscard]] rd_kafka_t* raw() const { return handle_.get(); }
     rd_kafka_topic_t* topic(std::string_view name);
     void poll(int milliseconds) const;
+    // Hears of each message that was delivered, inside poll(). Only for one that was given `on_refused`.
+    void on_delivered(std::function<void(const rd_kafka_message_t&)> listener) { on_delivered_ = std::move(listener); }
 
     // The number of partitions of each topic, or of the one named if it exists and each of them has a leader.
     std::map<std::string, int> partitions(const std::string& only = {});
@@ -64,6 +66,7 @@ private:
     const std::string label_;
     const std::stop_token stop_;
     std::function<void(const rd_kafka_message_t&)> on_refused_;
+    std::function<void(const rd_kafka_message_t&)> on_delivered_;
     std::optional<std::pair<rd_kafka_resp_err_t, std::string>> last_trouble_;
     Owned<rd_kafka_t, rd_kafka_destroy> handle_;
     std::map<std::string, Owned<rd_kafka_topic_t, rd_kafka_topic_destroy>, std::less<>> topics_;
