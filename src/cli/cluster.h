@@ -1,11 +1,16 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
+#include "base/file.h"
 #include "cli/commands.h"
 
 namespace tailrace::cli {
+
+// With what its ${env:} and ${file:} references stand for. Throws a usage Error.
+std::string resolved_cluster(const std::string& address);
 
 // If the directory is a worker's, its logs and common files are the cluster's from now on.
 void mount_cluster(const std::filesystem::path& root);
@@ -25,6 +30,11 @@ public:
 
 private:
     std::filesystem::path scratch_;
+    std::optional<FileLock> in_use_;  // As a worker's is.
 };
+
+bool takes_cluster(std::string_view command);
+// Nothing for a command that has no use for a cluster, or sees to it by itself.
+std::optional<ClusterAccess> access_for(const std::string& command, Arguments& arguments);
 
 }  // namespace tailrace::cli

@@ -10,6 +10,7 @@
 #include "cli/progress_view.h"
 #include "cli/signals.h"
 #include "control/view_source.h"
+#include "log/commons.h"
 
 namespace tailrace::cli {
 namespace {
@@ -60,6 +61,7 @@ void say_farewell(const Arguments& arguments, const std::vector<SourceStatus>& s
         report::info(caught_up ? fmt::format("{}: caught up, at {}", source.name, source.progress.position.display())
                                : fmt::format("{}: stopped", source.name));
     }
+    if (common_place(arguments.data)) return;  // Other workers go on with them.
     for (const SourceStatus& source : sources) {
         const std::string_view cost =
             while_unread(held_history(DataDirectory{arguments.data}, source.name), source.progress);

@@ -5,6 +5,7 @@
 
 #include "base/report.h"
 #include "base/text.h"
+#include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/views.h"
 #include "control/settings.h"
@@ -33,6 +34,7 @@ constexpr const char* sync_examples = R"(Examples:
 constexpr const char* run_examples = R"(Examples:
   tailrace run tailrace.yaml
   tailrace run /etc/tailrace --once
+  tailrace run tailrace.yaml --cluster kafka://broker:9092
   tailrace run --listen 8083 --allow-env 'DB_*'
   tailrace run connectors/ --kafka kafka://broker:9092 --take-over)";
 
@@ -142,6 +144,11 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const char* name, con
     CLI::App* command = app.add_subcommand(name, summary)->footer(examples);
     command->add_option("--data", arguments.data, "The data directory (default $TAILRACE_DATA, else ./tailrace-data)")
         ->type_name("DIR");
+    if (takes_cluster(name)) {
+        command->add_option("--cluster", arguments.cluster, "The brokers of a cluster of workers: kafka://broker:9092")
+            ->type_name("ADDRESS")
+            ->check(not_empty);
+    }
     return command;
 }
 
@@ -446,6 +453,14 @@ Exit run(std::span<char*> typed) {
                         "End when all that was committed before the start has been delivered");
     add_allow_options(*run_files, arguments, add_listen_option(*run_files, arguments));
     add_connector_options(*run_files, arguments);
+    run_files->add_option("--worker", arguments.worker, "This worker's name in a cluster (default: the host's)")
+        ->type_name("NAME")
+        ->check(not_empty);
+    run_files
+        ->add_option("--state-copy", arguments.state_copy,
+                     "Where a cluster keeps copies of row stores and view state: s3://…, or none")
+        ->type_name("ADDRESS")
+        ->check(not_empty);
     add_listen_option(*sync, arguments);
     add_listen_option(*add_command(app, arguments, "registry", "Serve the built-in schema registry", registry_examples),
                       arguments)
@@ -488,6 +503,8 @@ Exit run(std::span<char*> typed) {
         throw Error{ErrorKind::usage, "--data is not the path of a directory", "Give one such as ./tailrace-data."};
     }
     if (arguments.log_format == "json") report::say_in_json();
+    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
+    const std::optional<ClusterAccess> cluster = access_for(command, arguments);
     if (sync->parsed()) return sync_command(arguments);
     if (run_files->parsed()) return run_command(arguments);
     if (check->parsed()) return check_command(arguments);

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/error_code.h"
 #include "base/report.h"
@@ -11,10 +13,33 @@
 #include "control/sync.h"
 #include "control/view_editor.h"
 #include "control/view_source.h"
+#include "fleet/cluster_files.h"
 #include "fleet/fleet.h"
+#include "log/common_files.h"
+#include "log/commons.h"
+#include "storage/store_address.h"
 
 namespace tailrace::cli {
 namespace {
+
+std::string worker_name(const Arguments& arguments) {
+    std::array<char, 256> host{};
+    if (!arguments.worker.empty()) return arguments.worker;
+    return gethostname(host.data(), host.size() - 1) == 0 && host[0] != 0 ? host.data() : "worker";
+}
+
+// Like the files, it holds for the whole cluster until a worker is started with another.
+void store_state_copy(const DataDirectory& directory, const std::string& address) {
+    if (address.empty()) return;
+    if (address != "none") {
+        std::string_view place = address;
+        storage::Parameters parameters = storage::Parameters::cut_from(place);
+        const storage::StoreAddress store{place, parameters};
+        parameters.expect_no_more();
+        store.check_access({});
+    }
+    common::write(directory.root() / "state-copy", address != "none" ? common::Contents{address} : std::nullopt);
+}
 
 Exit serve_fleet(const Arguments& arguments, std::span<const std::filesystem::path> files) {
     std::vector<Error> errors;
@@ -29,13 +54,21 @@ Exit serve_fleet(const Arguments& arguments, std::span<const std::filesystem::pa
     }
     for (const Error& error : errors) report::error(error);
     if (!errors.empty()) return Exit::usage;
+    const DataDirectory directory{arguments.data};
+    const bool is_worker = static_cast<bool>(common_place(directory.root()));
+    if (is_worker) {
+        store_state_copy(directory, arguments.state_copy);
+        if (!files.empty()) fleet::store_files(directory, configs);
+        configs = fleet::stored_files(directory);
+    }
     const std::stop_token signalled = stop_on_signal(Exit::done);
-    fleet::Fleet fleet{{DataDirectory{arguments.data},
+    fleet::Fleet fleet{{directory,
                         &resolve_address,
                         arguments.kafka,
                         arguments.take_over,
                         {arguments.allowed_variables, {std::from_range, arguments.allowed_paths}},
-                        std::move(configs)}};
+                        std::move(configs),
+                        is_worker ? worker_name(arguments) : ""}};
     return follow_with(&fleet, signalled, arguments, {}, [&](const std::stop_token& stop, const ShowStatus& show) {
         fleet.run(stop, show);
         return PipelineOutcome::stopped;
@@ -55,7 +88,7 @@ void warn_of_left_out_views(const views::Definitions& stored, const Configuratio
 }  // namespace
 
 Exit run_command(const Arguments& arguments) {
-    const bool serves = arguments.listen && !arguments.once;
+    const bool serves = (arguments.listen && !arguments.once) || common_place(arguments.data);
     const DataDirectory directory{arguments.data};
     const ViewEditor editor{directory, &resolve_address, {}};
     const std::vector<std::string> stored_views = editor.read().names();

@@ -33,6 +33,10 @@ std::string details(const Progress& progress, bool of_sink) {
     return text;
 }
 
+std::string state_of(const Progress& progress, const std::string& worker) {
+    return fmt::format("{}{}", to_text(progress.activity), worker.empty() ? "" : ", on worker " + worker);
+}
+
 std::string describe(const views::ViewStatus& view, bool is_running) {
     std::string text = fmt::format("\nview {}{}: {}\n  ", view.name,
                                    view.from.empty() ? "" : " (from " + join(view.from) + ")", to_text(view.state));
@@ -53,7 +57,7 @@ std::string describe_views(const SourceStatus& source) {
     Progress capture = source.progress;
     capture.tables.clear();
     std::string text =
-        fmt::format("source {}: {}\n  {}, log on disk {}\n{}", source.name, to_text(capture.activity),
+        fmt::format("source {}: {}\n  {}, log on disk {}\n{}", source.name, state_of(capture, source.worker),
                     counted(source.views.size(), "view"), human_size(source.disk_bytes), details(capture, false));
     for (const views::ViewStatus& view : source.views) text += describe(view, source.running);
     return text;
@@ -61,7 +65,8 @@ std::string describe_views(const SourceStatus& source) {
 
 std::string describe_capture(const SourceStatus& source, HeldHistory held) {
     const Progress& capture = source.progress;
-    std::string text = fmt::format("source {} ({}): {}\n  ", source.name, source.label, to_text(capture.activity));
+    std::string text =
+        fmt::format("source {} ({}): {}\n  ", source.name, source.label, state_of(capture, source.worker));
     if (!capture.position.encoded.empty()) text += fmt::format("position {}, ", capture.position.display());
     if (source.running) text += fmt::format("lag {}, ", human_duration(capture.lag_seconds));
     text += counted(total_rows(capture), "row");
@@ -74,7 +79,7 @@ std::string describe_capture(const SourceStatus& source, HeldHistory held) {
 std::string describe(const SourceStatus& source, HeldHistory held) {
     std::string text = is_views(source.label) ? describe_views(source) : describe_capture(source, held);
     for (const SinkStatus& sink : source.sinks) {
-        text += fmt::format("\nsink {} ({}): {}\n  ", sink.name, sink.label, to_text(sink.progress.activity));
+        text += fmt::format("\nsink {} ({}): {}\n  ", sink.name, sink.label, state_of(sink.progress, sink.worker));
         if (source.running) text += fmt::format("lag {}, ", human_duration(sink.progress.lag_seconds));
         text += fmt::format("{}, log entries to deliver {}\n", counted(total_rows(sink.progress), "row"),
                             human_count(source.lag_entries(sink)));

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "control/common_catalog.h"
 #include "control/data_directory.h"
 
 namespace tailrace {
@@ -72,6 +73,7 @@ void make_privately(const std::filesystem::path& path) {
 
 Catalog::Catalog(std::filesystem::path path, Access access)
     : path_(std::move(path)), database_(nullptr, &sqlite3_close) {
+    if (CommonCatalog::at(path_)) return;
     if (access == Access::write) make_privately(path_);
     if (!real_file_system().size_of(path_)) return;
     // Even a reader may have to roll back the journal of a writer that was killed.
@@ -109,6 +111,7 @@ void Catalog::migrate() {
 
 std::vector<SourceRecord> Catalog::sources() const {
     std::vector<SourceRecord> sources;
+    if (const auto common = CommonCatalog::at(path_)) return common->sources();
     atomically("BEGIN", [&] {
         for (const Row& row : run("SELECT name, address, label, log_id, identity FROM sources ORDER BY name")) {
             const Settings more = properties(row[0], "");
@@ -121,7 +124,10 @@ std::vector<SourceRecord> Catalog::sources() const {
     return sources;
 }
 
-std::vector<SinkRecord> Catalog::sinks() const { return sinks_where("?1 = ?1", {}); }
+std::vector<SinkRecord> Catalog::sinks() const {
+    const auto common = CommonCatalog::at(path_);
+    return common ? common->sinks() : sinks_where("?1 = ?1", {});
+}
 
 std::vector<SinkRecord> Catalog::sinks_where(std::string_view condition, const std::string& operand) const {
     const std::string query =
@@ -146,6 +152,7 @@ std::vector<SinkRecord> Catalog::sinks_where(std::string_view condition, const s
 }
 
 std::optional<SourceRecord> Catalog::source(const std::string& name) const {
+    if (const auto common = CommonCatalog::at(path_)) return common->entry(name).source;
     for (SourceRecord& source : sources()) {
         if (source.name == name) return std::move(source);
     }
@@ -153,10 +160,15 @@ std::optional<SourceRecord> Catalog::source(const std::string& name) const {
 }
 
 std::vector<SinkRecord> Catalog::sinks_of(const std::string& source) const {
-    return sinks_where("source = ?1", source);
+    const auto common = CommonCatalog::at(path_);
+    return common ? common->sinks_of(source) : sinks_where("source = ?1", source);
 }
 
 void Catalog::put(const SourceRecord& source) {
+    if (const auto common = CommonCatalog::at(path_)) {
+        common->edit(source.name, [&](CommonCatalog::Entry& entry) { entry.source = source; });
+        return;
+    }
     atomically("BEGIN IMMEDIATE", [&] {
         run("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", {source.name, source.definition.secret_address, source.label,
                                                             source.feed.log.hex, source.feed.source_identity});
@@ -165,6 +177,10 @@ void Catalog::put(const SourceRecord& source) {
 }
 
 void Catalog::put(const SinkRecord& sink) {
+    if (const auto common = CommonCatalog::at(path_)) {
+        common->edit(sink.source, [&](CommonCatalog::Entry& entry) { entry.sinks[sink.name] = sink; });
+        return;
+    }
     Settings more = to_properties(sink.definition, sink.paused);
     if (sink.detached) more["detached"];
     if (sink.absent) more["absent"];
@@ -179,6 +195,10 @@ void Catalog::put(const SinkRecord& sink) {
 }
 
 void Catalog::put_offsets(const std::vector<SinkRecord>& sinks) {
+    if (const auto common = CommonCatalog::at(path_)) {
+        common->put_offsets(sinks);
+        return;
+    }
     if (sinks.empty()) return;
     atomically("BEGIN IMMEDIATE", [&] {
         for (const SinkRecord& sink : sinks) {
@@ -189,6 +209,10 @@ void Catalog::put_offsets(const std::vector<SinkRecord>& sinks) {
 }
 
 void Catalog::remove(const std::string& source) {
+    if (const auto common = CommonCatalog::at(path_)) {
+        common->edit(source, [](CommonCatalog::Entry& entry) { entry = {}; });
+        return;
+    }
     atomically("BEGIN IMMEDIATE", [&] {
         run("DELETE FROM properties WHERE source = ?", {source});
         run("DELETE FROM sinks WHERE source = ?", {source});
@@ -197,6 +221,10 @@ void Catalog::remove(const std::string& source) {
 }
 
 void Catalog::remove(const SinkRecord& sink) {
+    if (const auto common = CommonCatalog::at(path_)) {
+        common->edit(sink.source, [&](CommonCatalog::Entry& entry) { entry.sinks.erase(sink.name); });
+        return;
+    }
     atomically("BEGIN IMMEDIATE", [&] {
         put_properties(sink.source, sink.name, {});
         run("DELETE FROM sinks WHERE source = ? AND name = ?", {sink.source, sink.name});

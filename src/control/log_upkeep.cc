@@ -4,6 +4,7 @@
 
 #include "archive/linked_archive.h"
 #include "base/report.h"
+#include "log/commons.h"
 #include "pipeline/lull.h"
 #include "topics/compaction.h"
 #include "topics/digest.h"
@@ -34,7 +35,8 @@ LogUpkeep::LogUpkeep(const Log& log, const DataDirectory& directory, const std::
       curator_(curator_of(log, directory, source, stop_.get_token())),
       compaction_(std::clamp<std::chrono::seconds>(settings.compact_after.value_or(0s) / 4, 1s, 10min)) {
     curator_.on_archived([this](Offset end) { note_archived(end); });
-    thread_ = std::jthread{[this] { run(); }};
+    // A cluster's log has no segments.
+    if (!common_place(directory.root())) thread_ = std::jthread{[this] { run(); }};
 }
 
 void LogUpkeep::note_archived(Offset end) {

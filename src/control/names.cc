@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "log/local_log.h"
+#include "log/common_files.h"
 #include "pipeline/table_filter.h"
 
 namespace tailrace {
@@ -44,7 +44,7 @@ std::vector<SinkRecord> sinks_named(const DataDirectory& directory, const std::s
 }
 
 CaptureState captured_state(const DataDirectory& directory, const std::string& source) {
-    const std::unique_ptr<Log> log = find_local_log(directory.log(source));
+    const std::unique_ptr<Log> log = common::find_log(directory.log(source));
     return log ? CaptureState::read(*log) : CaptureState{};
 }
 

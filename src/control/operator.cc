@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "control/cluster_calls.h"
 #include "control/control_socket.h"
 #include "control/names.h"
 #include "control/records.h"
@@ -84,6 +85,15 @@ void Operator::copy(const std::string& source, const CopyRequest& request, bool 
 
 void Operator::give(const Order& order) {
     if (!directory_.exists()) throw unknown_part(order.source, {});
+    if (const CommonPlace place = common_place(directory_.root())) {
+        if (order.kind == Order::Kind::erase || order.kind == Order::Kind::compact) {
+            throw Error{ErrorKind::needs_person, "a cluster's log is in Kafka, where nothing can be rewritten",
+                        "Lower the source's `retention` until the changes have been freed, or drop the source."};
+        }
+        call_worker(*place.commons, {order}, stop_);
+        place.commons->refresh(patience_with_lock);
+        return;
+    }
     const auto deadline = Clock::now() + patience_with_lock;
     std::optional<FileLock> lock;
     while (!(lock = directory_.try_lock())) {

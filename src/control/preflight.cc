@@ -7,9 +7,13 @@
 #include <future>
 #include <set>
 
+#include "control/claims.h"
+#include "control/cluster_fit.h"
 #include "control/jdbc_shape.h"
 #include "control/source_log.h"
 #include "control/view_source.h"
+#include "log/common_files.h"
+#include "log/commons.h"
 #include "log/verify.h"
 #include "pipeline/shape_memory.h"
 #include "pipeline/shape_survey.h"
@@ -26,6 +30,8 @@ public:
 
     Preflight run() {
         add_local(request_.directory.check_writable());
+        const bool is_in_cluster = static_cast<bool>(common_place(request_.directory.root()));
+        if (is_in_cluster) add_local(unfit_for_cluster(request_));
         bool state_is_known = false;
         try {
             read_directory();
@@ -36,7 +42,7 @@ public:
         name_sinks();
         // Without its log, a sync's own slot and rows would look like someone else's.
         if (state_is_known) survey_servers();
-        if (state_is_known && depth_ != Depth::during_sync)
+        if (state_is_known && depth_ != Depth::during_sync && !is_in_cluster)
             add_local(
                 check_archive(request_.directory, name_, request_.settings, log_id_, depth_ == Depth::thorough, stop_));
         if (request_.settings.source.concealment.keys_only && !request_.targets.empty()) {
@@ -82,8 +88,8 @@ private:
             add_local({{fmt::format("the name {} is taken by this directory's views", name_),
                         "Give the source another name."}});
         }
-        if (!local_log_exists(directory.log(name_))) return;
-        const std::unique_ptr<Log> log = open_local_log(directory.log(name_));
+        if (!common::log_exists(directory.log(name_))) return;
+        const std::unique_ptr<Log> log = common::open_log(directory.log(name_), {}, stop_);
         if (depth_ == Depth::thorough) verify_log(*log);
         state_ = CaptureState::read(*log);
         log_begin_ = log->begin();
@@ -152,7 +158,7 @@ private:
 
     void survey_servers() {
         const std::unique_ptr<Source> source = request_.make_source();
-        const bool capturing = depth_ != Depth::before_sync && FileLock::is_held(request_.directory.running(name_));
+        const bool capturing = depth_ != Depth::before_sync && is_being_run(request_.directory, name_);
         Survey survey = source->survey(state_, capturing, stop_);
         if (request_.settings.capture.confirm_for_sinks && !request_.settings.confirms_archived && !capturing &&
             state_.position.encoded.empty() && !survey.identity.empty()) {

@@ -4,6 +4,7 @@
 
 #include "control/records.h"
 #include "control/request.h"
+#include "log/common_files.h"
 #include "pipeline/sink_deduper.h"
 
 namespace tailrace {
@@ -11,8 +12,8 @@ namespace {
 
 std::optional<CaptureState> state_of(const DataDirectory& directory, const std::string& source) {
     try {
-        if (!local_log_exists(directory.log(source))) return std::nullopt;
-        const std::unique_ptr<Log> log = open_local_log(directory.log(source));
+        if (!common::log_exists(directory.log(source))) return std::nullopt;
+        const std::unique_ptr<Log> log = common::open_log(directory.log(source));
         log->open_writer();  // Recovers what a crash left past the durable mark.
         return CaptureState::read(*log);
     } catch (const Error&) {
@@ -60,6 +61,7 @@ void remove_source(const DataDirectory& directory, const std::string& name, Reso
     }
     for (const SinkRecord& sink : catalog.sinks_of(name)) remove_checkpoint(sink, record->feed, resolve);
     if (before_files) before_files();
+    common::forget(directory.source(name));
     remove_files(directory.source(name));
     catalog.remove(name);
 }

@@ -3,6 +3,7 @@
 #include "control/dedupe_settings.h"
 #include "control/shape_settings.h"
 #include "control/view_source.h"
+#include "log/commons.h"
 
 namespace tailrace {
 
@@ -22,8 +23,9 @@ SyncRequest request_source(const DataDirectory& directory, const std::string& na
     request.name_was_given = !name.empty();
     request.settings = to_source_settings(name.empty() ? name_from(request.endpoint.database) : name, plain.settings);
     request.settings.source.folder = directory.source(request.name());
-    // A spool has the stream as the source sent it.
-    if (request.settings.source.concealment.empty()) request.settings.source.spool = directory.spool(request.name());
+    // A spool has the stream as the source sent it, and would be lost with a worker's disk.
+    if (request.settings.source.concealment.empty() && !common_place(directory.root()))
+        request.settings.source.spool = directory.spool(request.name());
     if (!is_of_views) request.settings.capture.row_store = directory.row_store(request.name());
     return request;
 }

@@ -4,11 +4,14 @@
 
 #include "archive/link.h"
 #include "archive/linked_archive.h"
+#include "log/common_files.h"
+#include "log/commons.h"
 
 namespace tailrace {
 
 std::unique_ptr<Log> find_source_log(const DataDirectory& directory, const std::string& source,
                                      const std::stop_token& stop, LocalLogOptions options) {
+    if (common_place(directory.root())) return common::find_log(directory.log(source), options, stop);
     options.archive = archive::open_linked(directory.log(source), stop);
     return find_local_log(directory.log(source), options);
 }
@@ -16,6 +19,10 @@ std::unique_ptr<Log> find_source_log(const DataDirectory& directory, const std::
 std::unique_ptr<Log> open_source_log(const DataDirectory& directory, const std::string& source,
                                      const SourceSettings& settings, const std::stop_token& stop) {
     const std::filesystem::path folder = directory.log(source);
+    if (common_place(folder)) {
+        make_private_directories(directory.source(source));
+        return common::open_log(folder, settings.log, stop);
+    }
     const LogId id = open_local_log(folder)->id();
     const std::optional<archive::Link> link = archive::read_link(folder);
     if (link && settings.leaves_archive) archive::remove_link(folder);

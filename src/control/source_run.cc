@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "control/briefs.h"
 #include "control/log_edits.h"
 #include "control/removal.h"
+#include "control/saved_status.h"
 #include "control/source_log.h"
 #include "control/view_source.h"
 #include "events/options.h"
+#include "log/commons.h"
 #include "pipeline/shape_plan.h"
 
 namespace tailrace {
@@ -17,7 +20,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto once_gives_up_after = 30s;
-// The status file is rewritten at each tick that changes it, but for this many tables only once a second.
+// The status file is rewritten at each tick that changes it, but in a cluster, or for this many tables, only once a
+// second.
 constexpr std::size_t many_tables = 100;
 constexpr int most_rounds_for_copies = 5;
 
@@ -138,6 +142,8 @@ std::size_t SourceRun::index_of(const std::string& sink) const {
 void SourceRun::save(std::size_t index, const SinkRecord& record) {
     catalog_.put(record);
     sinks_[index].record = record;
+    if (common_place(request_.directory.root()))
+        pipeline_.sinks[index].elsewhere = std::bind_front(&deliver_elsewhere, record.definition);
     sinks_[index].wishes.with([&](DeliveryWishes& wishes) {
         wishes.paused_tables = record.paused_tables;
         wishes.announce();
@@ -193,6 +199,7 @@ SourceStatus SourceRun::status() {
         progress.lag_seconds = now.progress.lag_seconds + run.lag.seconds(progress.offset, now.log_end, Clock::now());
         now.sinks.push_back({run.record.name, run.record.label, std::move(progress)});
     }
+    name_workers(request_.directory, now);
     return now;
 }
 
@@ -216,9 +223,12 @@ SourceStatus SourceRun::tick(bool thorough) {
     SourceStatus now = status();
     despite_trouble([&] {
         if (auto warning = acknowledge()) now.progress.warnings.push_back(*std::move(warning));
-        if (!thorough && looks_the_same(now, saved_status_)) return;
-        lull_.end();
-        if (!due && now.progress.tables.size() >= many_tables) return;
+        const bool is_in_cluster = static_cast<bool>(common_place(request_.directory.root()));
+        const bool is_news = thorough || !looks_the_same(now, saved_status_);
+        // A cluster's notices may be lost.
+        if (!is_news && !(is_in_cluster && telling_again_.due())) return;
+        if (is_news) lull_.end();
+        if (is_news && !due && (is_in_cluster || now.progress.tables.size() >= many_tables)) return;
         save_status(request_.directory, now);
         saved_status_ = now;
     });

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <tuple>
 
+#include "control/claims.h"
 #include "control/held_history.h"
 #include "control/records.h"
 #include "control/request.h"
+#include "control/saved_status.h"
 #include "control/view_source.h"
-#include "log/local_log.h"
+#include "log/common_files.h"
 
 namespace tailrace {
 namespace {
@@ -19,7 +21,8 @@ void settle(Progress& progress) {
 }
 
 void read_log(const DataDirectory& directory, SourceStatus& status) {
-    if (!local_log_exists(directory.log(status.name))) return;
+    // Opening every log of a cluster would be slow, and the saved status is seconds old at most.
+    if (common_place(directory.root()) || !local_log_exists(directory.log(status.name))) return;
     const std::unique_ptr<Log> log = open_local_log(directory.log(status.name));
     status.log_end = log->end();
     status.disk_bytes = log->stored_bytes();
@@ -85,12 +88,24 @@ std::uint64_t total_rows(const Progress& progress) {
 }
 
 void save_status(const DataDirectory& directory, const SourceStatus& status) {
-    replace_file(directory.status(status.name), to_json({status}));
+    const CommonPlace place = common_place(directory.root());
+    if (place && read_claim(*place.commons, status.name).value_or(Claim{own_worker_id()}).worker_id != own_worker_id())
+        return;
+    common::post_notice(directory.status(status.name), to_json({status}));
 }
 
-SourceStatus read_source_status(const DataDirectory& directory, const Catalog& catalog, const SourceRecord& source,
-                                ResolveAddress resolve) {
-    const bool running = FileLock::is_held(directory.running(source.name));
+void name_workers(const DataDirectory& directory, SourceStatus& status) {
+    const CommonPlace place = common_place(directory.root());
+    if (!place) return;
+    const auto worker_of = [&](const std::string& task) {
+        return live_claim(*place.commons, task).value_or(Claim{}).worker_name;
+    };
+    status.worker = worker_of(status.name);
+    for (SinkStatus& sink : status.sinks) sink.worker = worker_of(task_of(status.name, sink.name));
+}
+
+SourceStatus read_saved_status(const DataDirectory& directory, const Catalog& catalog, const SourceRecord& source) {
+    const bool running = is_being_run(directory, source.name);
     SourceStatus status = load_status(directory, source.name);
     status.name = source.name;
     status.label = source.label;
@@ -108,7 +123,14 @@ SourceStatus read_source_status(const DataDirectory& directory, const Catalog& c
     if (!running || status.progress.activity == Activity::paused) settle(status.progress);
     status.progress = shown_as(source, std::move(status.progress));
     if (is_views(source.label)) read_views(directory, status);
-    if (!running || source.paused || status.progress.activity == Activity::failed) {
+    name_workers(directory, status);
+    return status;
+}
+
+SourceStatus read_source_status(const DataDirectory& directory, const Catalog& catalog, const SourceRecord& source,
+                                ResolveAddress resolve) {
+    SourceStatus status = read_saved_status(directory, catalog, source);
+    if (!status.running || source.paused || status.progress.activity == Activity::failed) {
         ask_for_health(directory, source, resolve, status.progress);
     }
     return status;

@@ -5,6 +5,8 @@
 
 #include "control/status.h"
 
+#include "log/common_files.h"
+
 namespace tailrace {
 namespace {
 
@@ -73,6 +75,8 @@ Progress read_progress(const Json& fields) {
 SourceStatus from_json(const Json& file) {
     const Json& source = file.at("sources").at(0);
     SourceStatus status{.progress = read_progress(source)};
+    status.log_end = Offset{source.value("log_end", std::uint64_t{0})};
+    status.disk_bytes = source.value("disk_bytes", std::uint64_t{0});
     status.progress.position = {source.at("position").get<std::string>()};
     if (const Json& held = source.at("wal_held_bytes"); held.is_number())
         status.progress.held_bytes = held.get<std::uint64_t>();
@@ -104,6 +108,7 @@ std::string to_json(const std::vector<SourceStatus>& sources) {
         if (!source.views.empty()) all["views"] = Json::parse(views::to_json(source.views));
         all["disk_bytes"] = all["disk_bytes"].get<std::uint64_t>() + source.disk_bytes;
         Json fields = common_fields(source.name, source.label, source.progress);
+        if (!source.worker.empty()) fields["worker"] = source.worker;
         fields["position"] = source.progress.position.display();
         fields["log_end"] = std::to_underlying(source.log_end);
         fields["wal_held_bytes"] = source.progress.held_bytes ? Json(*source.progress.held_bytes) : Json();
@@ -114,6 +119,7 @@ std::string to_json(const std::vector<SourceStatus>& sources) {
         for (const SinkStatus& sink : source.sinks) {
             fields = common_fields(sink.name, sink.label, sink.progress);
             fields["source"] = source.name;
+            if (!sink.worker.empty()) fields["worker"] = sink.worker;
             fields["offset"] = std::to_underlying(sink.progress.offset);
             fields["lag_entries"] = source.lag_entries(sink);
             fields["parked_changes"] = sink.progress.parked_changes;
@@ -126,7 +132,7 @@ std::string to_json(const std::vector<SourceStatus>& sources) {
 
 SourceStatus load_status(const DataDirectory& directory, const std::string& source) {
     try {
-        const Json file = Json::parse(read_whole_file(directory.status(source)).value_or(""));
+        const Json file = Json::parse(common::read_notice(directory.status(source)).value_or(""));
         return file.at("format") == status_format ? from_json(file) : SourceStatus{};
     } catch (const Json::exception&) {
         return {};

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "control/names.h"
-#include "log/local_log.h"
+#include "log/common_files.h"
 #include "views/report.h"
 
 namespace tailrace {
@@ -34,7 +34,7 @@ std::vector<std::string> sources_meant(const DataDirectory& directory, const std
 
 // A stream is copied from the views' own log, so every sink would lose the events that this has freed.
 void refuse_to_cut_streams_short(const DataDirectory& directory, const std::vector<TableId>& tables) {
-    const std::unique_ptr<Log> log = find_local_log(directory.log(views::source_name));
+    const std::unique_ptr<Log> log = common::find_log(directory.log(views::source_name));
     if (!log || log->whole_from() == Offset{}) return;
     for (const views::ViewStatus& view : views::read_status(directory.source(views::source_name))) {
         if (!view.is_stream || (!tables.empty() && !std::ranges::contains(tables, views::table_id_of(view.name))))

@@ -6,6 +6,7 @@
 #include <future>
 #include <ranges>
 
+#include "control/claims.h"
 #include "control/records.h"
 #include "control/serve_order.h"
 #include "control/source_log.h"
@@ -145,6 +146,7 @@ void Supervisor::admit(Member& member, const Preflight& preflight) {
     }
     if (!lock_ && purpose_ != RunPurpose::errand) lock_ = directory_.lock();
     try {
+        if (!is_ours(member.request.name())) throw no_longer_ours(member.request.name());
         auto run = std::make_shared<SourceRun>(member.request, preflight, purpose, bell_);
         const std::scoped_lock lock{mutex_};
         member.run = std::move(run);
@@ -290,10 +292,19 @@ void Supervisor::await_tick(const std::stop_token& stop) {
 }
 
 void Supervisor::halt(const std::string& source) {
-    if (const std::shared_ptr<SourceRun> run = running(source); run && run->has_views()) {
-        set_view_sinks({}, {});
-        return;
-    }
+    const std::shared_ptr<SourceRun> run = running(source);
+    const bool is_of_views = run ? run->has_views() : source == views::source_name && !is_ours(source);
+    is_of_views ? set_view_sinks({}, {}) : retire(source);
+}
+
+void Supervisor::release(const std::string& source) {
+    std::unique_lock lock{views_mutex_, std::defer_lock};
+    if (source == views::source_name) lock.lock();
+    if (lock) have_view_sinks_changed_ = true;
+    retire(source);
+}
+
+void Supervisor::retire(const std::string& source) {
     Member& member = member_named(source);
     const std::scoped_lock changing{member.changing};
     const std::shared_ptr<SourceRun> run = run_of(member);

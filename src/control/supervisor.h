@@ -65,6 +65,8 @@ private:
         std::mutex changing;      // Held while it is started or halted, or serves an order at rest.
     };
 
+    struct RemoteSource;
+
     void open_control_socket();
     Member& member_named(const std::string& source);
     [[nodiscard]] std::shared_ptr<SourceRun> run_of(const Member& member) const;
@@ -75,6 +77,7 @@ private:
     std::vector<SourceStatus> tick(bool thorough);
     void admit(Member& member, const Preflight& preflight);
     void refuse(Member& member, const Error& error);
+    void retire(const std::string& source);
     void retry_admission(Member& member, const std::stop_token& stop);
     [[nodiscard]] std::vector<std::shared_ptr<SourceRun>> runs() const;
     std::optional<PipelineOutcome> outcome();
@@ -108,7 +111,7 @@ private:
     std::vector<TargetRequest> view_sinks_;  // Those that no migration has declared.
     bool have_view_sinks_changed_ = false;
     Interval views_retry_{std::chrono::seconds{2}};
-    mutable Guarded<std::map<std::string, std::shared_ptr<CaptureDesk>>> remote_desks_;
+    mutable Guarded<std::map<std::string, std::shared_ptr<RemoteSource>>> remote_sources_;
 
     std::optional<ControlServer> server_;  // Last, so that its threads end first.
 };

@@ -7,6 +7,7 @@
 
 #include "base/error_code.h"
 #include "base/text.h"
+#include "control/claims.h"
 #include "control/names.h"
 #include "control/operator.h"
 #include "control/order.h"
@@ -83,7 +84,7 @@ void ViewEditor::survey(const std::vector<SyncRequest>& sources, views::World& w
     for (const SyncRequest& source : sources) {
         if (is_views(source.endpoint.label)) continue;
         const Survey survey = source.make_source()->survey(captured_state(directory_, source.name()),
-                                                           FileLock::is_held(directory_.running(source.name())), stop_);
+                                                           is_being_run(directory_, source.name()), stop_);
         world.is_complete &= !survey.instance.empty() && std::ranges::all_of(survey.problems, &Problem::is_warning);
         if (survey.tables.empty()) continue;
         std::erase_if(world.tables, [&](const views::KnownTable& table) { return table.source == source.name(); });

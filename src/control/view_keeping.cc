@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "control/claims.h"
+#include "control/cluster_calls.h"
 #include "control/supervisor.h"
 #include "control/view_source.h"
 
@@ -22,8 +24,21 @@ void add_declared(SyncRequest& request, TargetRequest sink) {
 
 }  // namespace
 
+struct Supervisor::RemoteSource {
+    RemoteSource(Commons& commons, const std::string& name) : desk(commons, name) {}
+
+    RemoteDesk desk;
+    bool is_capturing = false;
+    Clock::time_point looked_at;
+};
+
 void Supervisor::keep_views(const std::stop_token& stop) {
     const std::scoped_lock lock{views_mutex_};
+    if (!is_ours(views::source_name)) return;
+    if (is_ours_ && views_retry_.due()) {
+        const std::optional<Error> refused = refusal(views::source_name);
+        have_view_sinks_changed_ |= refused && refused->kind() == ErrorKind::passing;
+    }
     if (!view_file_.has_changed() && !std::exchange(have_view_sinks_changed_, false)) return;
     const std::optional<SourceRecord> known =
         Catalog{directory_.catalog(), Catalog::Access::read}.source(views::source_name);
@@ -67,6 +82,19 @@ void Supervisor::set_view_sinks(std::vector<TargetRequest> sinks, const std::sto
 
 // A source that is away holds the views up only in a run that is to end with all of it.
 std::shared_ptr<CaptureDesk> Supervisor::desk_of(const std::string& source) const {
+    if (!is_ours(source)) {
+        return remote_sources_.with([&](auto& all) -> std::shared_ptr<CaptureDesk> {
+            Commons& commons = *common_place(directory_.root()).commons;
+            std::shared_ptr<RemoteSource>& remote = all[source];
+            if (!remote) remote = std::make_shared<RemoteSource>(commons, source);
+            if (Clock::now() - remote->looked_at > std::chrono::milliseconds{250}) {
+                const Activity activity = load_status(directory_, source).progress.activity;
+                remote->is_capturing = live_claim(commons, source) && activity <= Activity::streaming;
+                remote->looked_at = Clock::now();
+            }
+            return remote->is_capturing ? std::shared_ptr<CaptureDesk>{remote, &remote->desk.desk()} : nullptr;
+        });
+    }
     const std::shared_ptr<SourceRun> run = running(source);
     if (!run || !run->is_capturing() || (!once_ && run->progress().activity == Activity::retrying)) return nullptr;
     return {run, &run->desk()};

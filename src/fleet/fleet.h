@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/worker.h"
 #include "control/supervisor.h"
 #include "fleet/rollout.h"
 
@@ -51,24 +52,36 @@ public:
     void restart(const std::string& name);
     // Tries again what is held back, since a sink may have lacked only a view.
     void reconsider();
+    // In a cluster, takes in the changes that this process has heard of. It does so by itself within moments.
+    void follow_cluster();
 
 private:
+    // By connector, the sources for which its wish has been carried out.
+    using WishesDone = std::map<std::string, std::set<std::string>>;
+
+    void store(const std::function<void(Roster&)>& work);
+    void take_news();
+    void wake();
+    WishesDone carry_out_wishes(const Roster& roster, Layout& layout, const std::stop_token& stop);
+    void note_outcome(Connector& connector, const Connector& taken, const Layout& layout, const WishesDone& done) const;
     template <typename Work>
     void change(const std::string& name, Work work);
     void note_override(Roster& roster, const std::string& name) const;
     void follow_command(const Order& order);
+    void keep_following(const std::stop_token& stop);
     void keep_up(const std::stop_token& stop);
     bool wait_for_work(const std::stop_token& stop);
-    void take_up(Rollout& rollout, const std::stop_token& stop);
-    void publish(const Roster& taken, std::uint64_t revision, const Layout& layout,
-                 const std::set<std::string>& wishes_done);
+    // `surroundings` are the rollout's, and are brought up to date.
+    void take_up(Rollout& rollout, Surroundings& surroundings, const std::stop_token& stop);
+    void publish(const Roster& taken, std::uint64_t revision, const Layout& layout, const WishesDone& wishes_done);
     [[nodiscard]] ConnectorView view_of(const Connector& connector) const;
 
-    const Surroundings in_;
+    Surroundings in_;           // A cluster's files may change, with both mutexes held.
     std::mutex change_mutex_;   // Held from reading the roster until its successor is stored.
     mutable std::mutex mutex_;  // Guards the members below. Never held across I/O.
     std::condition_variable_any changed_;
     Roster roster_;
+    std::string stamps_;  // Of what a cluster had when it was last read.
     std::set<std::string> restarts_;
     std::map<std::string, std::uint64_t> changed_at_;  // Revisions.
     std::uint64_t revision_ = 0;
@@ -78,7 +91,8 @@ private:
     std::vector<SyncRequest> requests_;
     Faults faults_;
     std::set<std::string> said_;  // The warnings and faults of the last round.
-    Supervisor supervisor_;       // Last, since the orders that it takes reach the rest.
+    Supervisor supervisor_;       // These come last, since the orders that they take reach the rest.
+    std::optional<cluster::Worker> worker_;
 };
 
 }  // namespace tailrace::fleet

@@ -20,6 +20,7 @@ struct Surroundings {
     bool takes_over = false;
     Allowance allowance;
     std::vector<ConnectorConfig> in_files;  // With the worker's file, if there is one.
+    std::string worker;                     // This one's name, if the directory is a cluster's.
 };
 
 // Where a connector's work is done.

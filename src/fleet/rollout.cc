@@ -1,11 +1,13 @@
 #include "fleet/rollout.h"
-#include "control/view_source.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <future>
 #include <ranges>
+
+#include "control/held_history.h"
+#include "control/view_source.h"
 
 namespace tailrace::fleet {
 namespace {
@@ -37,6 +39,7 @@ Layout Rollout::run(const Roster& roster, const std::set<std::string>& restarts,
         forget_left_sinks(roster, layout);
         std::vector<Step> steps;
         for (const SyncRequest& request : layout.requests) {
+            if (!is_ours(request)) continue;
             Step step = step_for(request, layout, restarts);
             if (step.starts_source || !step.sinks.empty()) steps.push_back(std::move(step));
         }
@@ -58,10 +61,17 @@ Layout Rollout::run(const Roster& roster, const std::set<std::string>& restarts,
                 if (is_views(step.request->endpoint.label) == of_views) take(step, stop);
             });
         }
-        for (const SyncRequest& request : layout.requests) given_.insert_or_assign(request.name(), request);
+        for (const SyncRequest& request : layout.requests) {
+            if (is_ours(request)) given_.insert_or_assign(request.name(), request);
+        }
         placed_ = layout.placements;
         return layout;
     }
+}
+
+// The supervisor keeps the views' sinks at hand, since it starts the views by itself.
+bool Rollout::is_ours(const SyncRequest& request) const {
+    return supervisor_.is_ours(request.name()) || is_views(request.endpoint.label);
 }
 
 bool Rollout::has_hope() const {
@@ -108,7 +118,9 @@ void Rollout::freeze_lapsed(const Roster& roster, Layout& layout) {
 void Rollout::forget_left_sinks(const Roster& roster, const Layout& layout) {
     if (roster.left_sinks.empty()) return;
     for (const SinkRecord& sink : Catalog{in_.directory.catalog(), Catalog::Access::read}.sinks()) {
-        if (!roster.left_sinks.contains(sink.name) || layout.has_sink(sink.source, sink.name)) continue;
+        if (!roster.left_sinks.contains(sink.name) || layout.has_sink(sink.source, sink.name) ||
+            !supervisor_.is_ours(sink.source))
+            continue;
         supervisor_.forget(sink);
         report::info(fmt::format("{}: no connector is left of it. Its tables stay as they are.", sink.name));
         if (const auto given = given_.find(sink.source); given != given_.end())
@@ -188,12 +200,18 @@ void Rollout::take(const Step& step, const std::stop_token& stop) {
 void Rollout::halt_unwanted(const Layout& layout) {
     std::erase_if(given_, [&](const auto& each) {
         const std::string& name = each.first;
+        if (!is_ours(each.second)) {
+            supervisor_.release(name);
+            return true;
+        }
         if (std::ranges::contains(layout.requests, name, &SyncRequest::name)) return false;
         supervisor_.halt(name);
         if (!is_views(each.second.endpoint.label) &&
             Catalog{in_.directory.catalog(), Catalog::Access::read}.source(name)) {
-            report::warning(fmt::format("source {} has no connector that can run, and its slot keeps WAL", name),
-                            fmt::format("If it is gone for good, run `tailrace drop {}`.", name));
+            const std::string_view cost = while_unread(held_history(in_.directory, name), {});
+            report::warning(
+                fmt::format("source {} has no connector that can run{}{}", name, cost.empty() ? "" : ", and ", cost),
+                fmt::format("If it is gone for good, run `tailrace drop {}`.", name));
         }
         return true;
     });

@@ -33,6 +33,7 @@ private:
         std::optional<Preflight> trial;
     };
 
+    [[nodiscard]] bool is_ours(const SyncRequest& request) const;
     void freeze_lapsed(const Roster& roster, Layout& layout);
     void forget_left_sinks(const Roster& roster, const Layout& layout);
     [[nodiscard]] Step step_for(const SyncRequest& request, const Layout& layout,

@@ -7,8 +7,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
 #include "base/report.h"
+#include "log/common_files.h"
 
 namespace tailrace::fleet {
 namespace {
@@ -32,6 +32,10 @@ Stored stored_connector(const Connector& connector) {
                   {"copies_again", connector.copies_again}};
     if (connector.in_effect)
         stored["in_effect"] = connector.is_changed() ? stored_config(*connector.in_effect) : Stored(as_wanted);
+    if (!connector.wish_done_for.empty()) stored["wish_done_for"] = connector.wish_done_for;
+    for (const auto& [source, fault] : connector.faults)
+        stored["faults"][source] = Stored::array({fault.kind(), fault.message(), fault.remedy()});
+    if (connector.restarts > 0) stored["restarts"] = connector.restarts;
     return stored;
 }
 
@@ -47,10 +51,19 @@ void take_stored(const std::string& name, const Stored& stored, const ConnectorC
     into.connectors[name] = {*wanted, stored.at("in_effect") == as_wanted ? wanted : config_of(stored.at("in_effect")),
                              wish != wish_names.end() ? static_cast<Wish>(wish - wish_names.begin()) : Wish::paused,
                              stored.at("is_wish_done").get<bool>(), stored.at("copies_again").get<bool>()};
+    Connector& connector = into.connectors[name];
+    connector.wish_done_for = stored.value("wish_done_for", std::set<std::string>{});
+    const Stored faults = stored.value("faults", Stored::object());
+    for (const auto& each : faults.items()) {
+        const Stored& fault = each.value();
+        connector.faults.emplace(each.key(), Error{fault.at(0).get<ErrorKind>(), fault.at(1).get<std::string>(),
+                                                   fault.at(2).get<std::string>()});
+    }
+    connector.restarts = stored.value("restarts", std::uint64_t{0});
 }
 
-Roster read_stored(const std::filesystem::path& path, const std::vector<ConnectorConfig>& in_files) {
-    const std::optional<std::string> text = read_whole_file(path);
+Roster read_stored(const std::optional<std::string>& text, const std::filesystem::path& path,
+                   const std::vector<ConnectorConfig>& in_files) {
     if (!text) return {};
     try {
         const Stored stored = Stored::parse(*text);
@@ -82,15 +95,24 @@ std::string digest_of(const ConnectorConfig& config) {
 }
 
 Roster load_roster(const std::filesystem::path& path, const std::vector<ConnectorConfig>& in_files) {
-    Roster roster = read_stored(path, in_files);
+    Roster roster = decode_roster(common::read(path), path, in_files);
+    for (const ConnectorConfig& filed : in_files) {
+        if (!roster.overridden.contains(filed.name)) continue;
+        report::warning(fmt::format("{}: a request has {} {}, and that holds", filed.file.string(),
+                                    roster.connectors.contains(filed.name) ? "changed" : "deleted", filed.name),
+                        "To go back to the file, edit it, or apply it.");
+    }
+    return roster;
+}
+
+Roster decode_roster(const std::optional<std::string>& text, const std::filesystem::path& path,
+                     const std::vector<ConnectorConfig>& in_files) {
+    Roster roster = read_stored(text, path, in_files);
     const std::map<std::string, std::string> overridden = std::exchange(roster.overridden, {});
     for (const ConnectorConfig& filed : in_files) {
         const auto then = overridden.find(filed.name);
         if (then != overridden.end() && then->second == digest_of(filed)) {
             roster.overridden.insert(*then);
-            report::warning(fmt::format("{}: a request has {} {}, and that holds", filed.file.string(),
-                                        roster.connectors.contains(filed.name) ? "changed" : "deleted", filed.name),
-                            "To go back to the file, edit it, or apply it.");
             continue;
         }
         Connector& connector = roster.connectors[filed.name];
@@ -101,12 +123,16 @@ Roster load_roster(const std::filesystem::path& path, const std::vector<Connecto
 }
 
 void save_roster(const std::filesystem::path& path, const Roster& roster) {
+    common::write(path, encode_roster(roster));
+}
+
+std::string encode_roster(const Roster& roster) {
     Stored stored{{"format", roster_format},
                   {"connectors", Stored::object()},
                   {"overridden", roster.overridden},
                   {"left_sinks", roster.left_sinks}};
     for (const auto& [name, connector] : roster.connectors) stored["connectors"][name] = stored_connector(connector);
-    replace_file_durably(path, stored.dump(-1, ' ', false, Stored::error_handler_t::replace));
+    return stored.dump(-1, ' ', false, Stored::error_handler_t::replace);
 }
 
 }  // namespace tailrace::fleet

@@ -61,10 +61,12 @@ std::string stamp(const std::filesystem::path& path) {
 void forget(const std::filesystem::path& folder) {
     const CommonPlace place = common_place(folder);
     if (!place) return;
-    for (const std::string& key : place.commons->keys(place.key + "/")) {
+    const std::vector<std::string> keys = place.commons->keys(place.key + "/");
+    // The logs first: while they take up room, something must name them.
+    for (const std::string& key : keys) {
         if (place.commons->has_log(key)) place.commons->remove_log(key);
-        place.commons->edit(key, [](Contents& stored) { stored.reset(); });
     }
+    for (const std::string& key : keys) place.commons->edit(key, [](Contents& stored) { stored.reset(); });
     for (const std::string& key : place.commons->notice_keys(place.key + "/")) place.commons->post(key, {});
 }
 

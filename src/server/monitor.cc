@@ -4,7 +4,9 @@
 #include <ranges>
 
 #include "control/catalog.h"
+#include "control/saved_status.h"
 #include "control/view_source.h"
+#include "log/commons.h"
 
 namespace tailrace::server {
 namespace {
@@ -145,17 +147,24 @@ void Monitor::keep_sampling(const std::stop_token& stop) {
     }
 }
 
-void Monitor::ask_directory() {
+void Monitor::ask_directory(bool connects) {
     std::unique_lock lock{mutex_};
     const auto live = outline(running_.value_or(std::vector<SourceStatus>{}));
     lock.unlock();
     std::map<std::string, SourceStatus> asked;
     const Catalog catalog{directory_.catalog(), Catalog::Access::read};
     for (const SourceRecord& source : catalog.sources()) {
-        if (!std::ranges::contains(live, std::pair{source.name, false}))
-            asked[source.name] = read_source_status(directory_, catalog, source, resolve_);
+        if (std::ranges::contains(live, std::pair{source.name, false})) continue;
+        asked[source.name] = connects ? read_source_status(directory_, catalog, source, resolve_)
+                                      : read_saved_status(directory_, catalog, source);
     }
     lock.lock();
+    for (auto& [name, status] : asked) {
+        const auto before = asked_.find(name);
+        if (connects || before == asked_.end() || (status.running && !stands_still(status))) continue;
+        status.progress.held_bytes = before->second.progress.held_bytes;
+        status.progress.room_bytes = before->second.progress.room_bytes;
+    }
     asked_ = std::move(asked);
 }
 
@@ -163,17 +172,19 @@ void Monitor::keep_asking(const std::stop_token& stop) {
     std::unique_lock lock{mutex_};
     // A process that runs sources says so at once, and they need not be asked.
     changed_.wait_for(lock, stop, sample_period, [] { return false; });
-    while (!stop.stop_requested()) {
+    // In a cluster, most sources run elsewhere, and what their workers say is at hand.
+    const bool is_in_cluster = static_cast<bool>(common_place(directory_.root()));
+    for (Interval connecting{asking_period}; !stop.stop_requested();) {
         should_ask_ = false;
         lock.unlock();
         try {
-            ask_directory();
+            ask_directory(!is_in_cluster || connecting.due());
         } catch (const std::exception&) {
             // What was last read stands. Whatever is wrong with the directory, its pipelines report.
         }
         lock.lock();
-        changed_.wait_for(lock, stop, running_ ? asking_period : asking_period_with_no_run,
-                          [&] { return should_ask_; });
+        const auto period = running_ ? asking_period : asking_period_with_no_run;
+        changed_.wait_for(lock, stop, is_in_cluster ? sample_period : period, [&] { return should_ask_; });
     }
 }
 

@@ -62,7 +62,7 @@ private:
     [[nodiscard]] std::vector<SourceStatus> merged() const;
     void sample(bool adds_point);
     void keep_sampling(const std::stop_token& stop);
-    void ask_directory();
+    void ask_directory(bool connects);
     void keep_asking(const std::stop_token& stop);
 
     const DataDirectory directory_;

@@ -1,5 +1,6 @@
 #include "server/site.h"
 
+#include "log/commons.h"
 #include "server/connect_api.h"
 #include "server/connect_plugins.h"
 #include "server/console.h"
@@ -39,6 +40,22 @@ Routes registry_routes(const DataDirectory& directory) {
     return routes;
 }
 
+// So that what one worker has answered, the next knows. With the brokers away, what was last heard has to do.
+void hear_cluster_first(Routes& routes, Commons& commons, fleet::Fleet* fleet) {
+    for (Route& route : routes) {
+        if (route.needs == Role::none) continue;
+        route.handle = [&commons, fleet, handle = std::move(route.handle)](const Request& request) {
+            try {
+                commons.refresh(std::chrono::milliseconds{500});
+                if (fleet != nullptr) fleet->follow_cluster();
+            } catch (const Error& error) {
+                if (error.kind() != ErrorKind::passing) throw;
+            }
+            return handle(request);
+        };
+    }
+}
+
 }  // namespace
 
 Routes site_routes(const Services& services) {
@@ -51,10 +68,12 @@ Routes site_routes(const Services& services) {
     routes.append_range(registry_routes(services.directory));
     if (services.fleet == nullptr) {
         routes.push_back({"*", "/connectors/**", Role::read, &no_connectors});
-        return routes;
+    } else {
+        routes.append_range(connector_routes(*services.fleet, services.monitor));
+        routes.append_range(plugin_routes(*services.fleet));
     }
-    routes.append_range(connector_routes(*services.fleet, services.monitor));
-    routes.append_range(plugin_routes(*services.fleet));
+    if (const CommonPlace place = common_place(services.directory.root()))
+        hear_cluster_first(routes, *place.commons, services.fleet);
     return routes;
 }
 

@@ -1,7 +1,6 @@
 #include "views/definition.h"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +10,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "log/common_files.h"
 
 namespace tailrace::views {
 namespace {
@@ -185,8 +185,11 @@ Definitions decode_definitions(std::string_view text) {
     }
 }
 
-Definitions DefinitionFile::read() const {
-    const std::optional<std::string> text = read_whole_file(path_);
+bool DefinitionFile::exists() const { return !common::stamp(path_).empty(); }
+
+Definitions DefinitionFile::read() const { return decode(common::read(path_)); }
+
+Definitions DefinitionFile::decode(const std::optional<std::string>& text) const {
     try {
         return text ? decode_definitions(*text) : Definitions{};
     } catch (const Error& error) {
@@ -195,21 +198,18 @@ Definitions DefinitionFile::read() const {
 }
 
 void DefinitionFile::edit(const std::function<void(Definitions&)>& change) const {
-    make_private_directories(path_.parent_path());
-    const std::unique_ptr<File> lock = wait_for_lock(path_.parent_path() / "views.lock", {});
-    const Definitions before = read();
-    Definitions after = before;
-    change(after);
-    if (after == before) return;
-    if (after.id.empty()) after.id = random_hex(16);
-    replace_file_durably(path_, encode_definitions(after));
+    common::edit(path_, path_.parent_path() / "views.lock", [&](common::Contents& text) {
+        const Definitions before = decode(text);
+        Definitions after = before;
+        change(after);
+        if (after == before) return;
+        if (after.id.empty()) after.id = random_hex(16);
+        text = encode_definitions(after);
+    });
 }
 
 bool DefinitionFile::has_changed() {
-    struct stat found{};
-    std::string stamp;
-    if (stat(path_.c_str(), &found) == 0)
-        stamp = fmt::format("{} {} {} {}", found.st_ino, found.st_size, found.st_mtim.tv_sec, found.st_mtim.tv_nsec);
+    const std::string stamp = common::stamp(path_);
     return std::exchange(stamp_, stamp) != stamp;
 }
 

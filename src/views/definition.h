@@ -106,7 +106,7 @@ class DefinitionFile {
 public:
     explicit DefinitionFile(const std::filesystem::path& data_directory) : path_(data_directory / "views.json") {}
 
-    [[nodiscard]] bool exists() const { return real_file_system().size_of(path_).has_value(); }
+    [[nodiscard]] bool exists() const;
     [[nodiscard]] Definitions read() const;
     // Atomic, and durable on return. Nothing is stored if `change` throws.
     void edit(const std::function<void(Definitions&)>& change) const;
@@ -114,6 +114,8 @@ public:
     bool has_changed();
 
 private:
+    [[nodiscard]] Definitions decode(const std::optional<std::string>& text) const;
+
     std::filesystem::path path_;
     std::string stamp_ = "unseen";
 };

@@ -4,8 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "log/common_files.h"
 #include "views/dataflow.h"
 
 namespace tailrace::views {
@@ -39,11 +39,11 @@ Told told(const std::vector<ViewStatus>& views) {
 std::string printed(const Told& value) { return value.dump(-1, ' ', false, Told::error_handler_t::replace); }
 
 void write_views(const std::filesystem::path& file, Told views) {
-    replace_file(file, printed({{"format", report_format}, {"views", std::move(views)}}));
+    common::post_notice(file, printed({{"format", report_format}, {"views", std::move(views)}}));
 }
 
 Told read_views(const std::filesystem::path& file) {
-    Told all = Told::parse(read_whole_file(file).value_or(""), nullptr, false);
+    Told all = Told::parse(common::read_notice(file).value_or(""), nullptr, false);
     return all.is_object() && all["format"] == report_format ? std::move(all["views"]) : Told::array();
 }
 

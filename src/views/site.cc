@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "log/common_files.h"
+#include "log/commons.h"
 #include "topics/registry.h"
 #include "views/topic_input.h"
 
@@ -41,18 +43,20 @@ World read_world(const Site& site, const std::function<const CaptureState*(const
 }
 
 std::optional<Offset> needed_by_views(const std::filesystem::path& folder, const LogId& log) {
-    const std::string text = read_whole_file(folder / need_file).value_or("");
+    const std::string text = common::read(folder / need_file).value_or("");
     const std::string head = head_of_need(log);
     if (!text.starts_with(head)) return std::nullopt;
     return parse_number<std::uint64_t>(text.substr(head.size())).transform([](std::uint64_t at) { return Offset{at}; });
 }
 
 void note_need(const std::filesystem::path& folder, const std::optional<Cursor>& from) {
-    std::error_code ignored;
-    if (!std::filesystem::exists(folder, ignored)) return;
-    if (!from) real_file_system().remove(folder / need_file);
-    if (from)
-        replace_file(folder / need_file, head_of_need(from->log) + std::to_string(std::to_underlying(from->offset)));
+    const common::Contents text = from.transform(
+        [](const Cursor& at) { return head_of_need(at.log) + std::to_string(std::to_underlying(at.offset)); });
+    if (common_place(folder)) {
+        if (common::log_exists(folder / "log")) common::write(folder / need_file, text);
+    } else if (std::error_code ignored; std::filesystem::exists(folder, ignored)) {
+        text ? replace_file(folder / need_file, *text) : real_file_system().remove(folder / need_file);
+    }
 }
 
 }  // namespace tailrace::views

@@ -86,6 +86,7 @@ def package(pytest_arguments: Sequence[str]) -> None:
 def _pytest_variables(sanitizer: str | None) -> dict[str, str]:
     # The module is always the optimised one: a sanitised one would need a sanitised Python.
     build.python_package()
+    build.build(["brokered_test"])
     env = toolchain.runtime_variables(build.program(sanitizer))
     # Up front, so that no test's deadline includes a download.
     for version in (postgres_install.OLDEST, postgres_install.NEWEST):

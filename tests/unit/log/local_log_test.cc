@@ -10,10 +10,10 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
-#include <random>
 #include <thread>
 
 #include "base/random.h"
+#include "log/contract.h"
 #include "log/fake_disk.h"
 #include "log/format.h"
 #include "log/support.h"
@@ -28,6 +28,20 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kib = 1024;
 constexpr Retention keep_nothing{.bytes = 0};
+
+class FakeDiskSite final : public LogSite {
+public:
+    std::unique_ptr<SharedLog> open(const LocalLogOptions& options) override {
+        open_local_log("/log", options, disk_);
+        return find_local_log("/log", options, disk_);
+    }
+
+private:
+    FakeDisk disk_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Local, LogContract,
+                         testing::Values(LogKind{"local", [] { return std::make_unique<FakeDiskSite>(); }, 30}));
 
 class LocalLog : public testing::Test {
 protected:
@@ -114,53 +128,6 @@ TEST_F(LocalLog, RefusesAFrameOverTheLimit) {
     ::munmap(untouched, size);
 }
 
-TEST_F(LocalLog, WantsARestartPointBySizeBetweenEntries) {
-    append(*writer, {noise(400)});
-    EXPECT_FALSE(writer->wants_restart_point());
-    append(*writer, {noise(400)});
-    EXPECT_TRUE(writer->wants_restart_point());
-    writer->append("open", false, {});
-    EXPECT_FALSE(writer->wants_restart_point());
-    writer->append("ended", true, {});
-    writer->add_restart_point(noise(1000));
-    EXPECT_FALSE(writer->wants_restart_point());
-    EXPECT_EQ(log->end(), Offset{3});
-}
-
-TEST_F(LocalLog, WantsARestartPointByAgeUnlessEmpty) {
-    writer.reset();
-    log = open({.segment_age = 0s});
-    writer = log->open_writer();
-    EXPECT_FALSE(writer->wants_restart_point());
-    commit(*writer, {"a"});
-    EXPECT_TRUE(writer->wants_restart_point());
-}
-
-TEST_F(LocalLog, RetentionByAgeFreesOnlyWhatIsOlder) {
-    fill_segments(5);
-    log->retain({.age = std::chrono::seconds::max()}, log->end(), at_second(12));
-    EXPECT_EQ(log->begin(), Offset{0});
-    log->retain({.age = 10s}, log->end(), at_second(12));
-    EXPECT_EQ(log->begin(), Offset{2});
-    EXPECT_TRUE(fails_saying([&] { log->read_from(Offset{1})->next(); }, {"offset 1", "retention has freed"}));
-}
-
-TEST_F(LocalLog, RetentionBySizeStopsOnceWithinIt) {
-    fill_segments(5);
-    log->retain({.bytes = 2500}, log->end(), {});
-    EXPECT_EQ(log->begin(), Offset{3});
-    EXPECT_LE(log->stored_bytes(), 2500U);
-}
-
-TEST_F(LocalLog, RetentionKeepsWhatIsNeededAndTheLastSegment) {
-    fill_segments(3);
-    commit(*writer, {"last"});
-    log->retain(keep_nothing, Offset{2}, {});
-    EXPECT_EQ(log->begin(), Offset{2});
-    log->retain(keep_nothing, Offset{100}, {});
-    EXPECT_EQ(read_all(*log), (std::vector<Entry>{{"last"}}));
-}
-
 TEST_F(LocalLog, AReaderOvertakenByRetentionIsTold) {
     fill_segments(3);
     const auto reader = log->read_from(Offset{0});
@@ -207,90 +174,6 @@ TEST_F(LocalLog, ASmallCommitIsOneWriteOneSyncAndOneRead) {
 TEST_F(LocalLog, LargeCommitsAreNotPadded) {
     for (int entry = 0; entry < 4; ++entry) commit(*writer, {noise(100 * kib)});
     EXPECT_LT(disk.bytes_written, 402 * kib);
-}
-
-// What a log should answer, kept the plain way.
-struct Model {
-    struct Stored {
-        Entry entry;
-        Timestamp time;  // The running maximum.
-        int writer = 0;
-    };
-    std::vector<Stored> entries;
-    RestartPoint restart;
-};
-
-void expect_like_model(const Log& log, const Model& model) {
-    const std::size_t begin = std::to_underlying(log.begin());
-    const std::size_t end = model.entries.size();
-    ASSERT_EQ(log.end(), Offset{end});
-    EXPECT_EQ(log.last_restart_point().offset, model.restart.offset);
-    EXPECT_EQ(log.last_restart_point().state, model.restart.state);
-    EXPECT_FALSE(log.cursor_at(Offset{end + 1}));
-    EXPECT_EQ(log.cursor_at(Offset{0}).has_value(), begin == 0);
-    for (std::size_t offset = begin; offset < end; ++offset) {
-        const Model::Stored& stored = model.entries[offset];
-        const auto reader = log.read_from(Offset{offset});
-        StoredFrame frame;
-        for (const std::string& payload : stored.entry) {
-            frame = reader->next().value();
-            EXPECT_TRUE(frame.payload() == payload);
-            EXPECT_EQ(frame.offset, Offset{offset});
-            EXPECT_EQ(frame.ends_entry, &payload == &stored.entry.back());
-            EXPECT_EQ(reinterpret_cast<std::uintptr_t>(frame.bytes.get()) % 8, 0U);
-        }
-        EXPECT_EQ(frame.time, stored.time);
-        EXPECT_EQ(log.cursor_at(Offset{offset + 1}).value().epoch, frame.epoch);
-        const bool same_writer = offset > 0 && model.entries[offset - 1].writer == stored.writer;
-        EXPECT_EQ(log.cursor_at(Offset{offset}).value().epoch == frame.epoch, same_writer);
-        for (const Timestamp time : {stored.time - 1us, stored.time, stored.time + 1us}) {
-            std::size_t expected = begin;
-            while (expected < end && model.entries[expected].time < time) ++expected;
-            EXPECT_EQ(log.offset_for_time(time), Offset{expected});
-        }
-    }
-}
-
-TEST(LocalLogProperty, AnswersLikeAPlainModel) {
-    for (std::uint64_t seed = 0; seed < 30 && !HasFailure(); ++seed) {
-        SCOPED_TRACE("seed " + std::to_string(seed));
-        std::mt19937_64 random{seed};
-        FakeDisk disk;
-        Model model;
-        const auto log = open_local_log("/log", {}, disk);
-        auto writer = log->open_writer();
-        int writers = 0;
-        for (std::int64_t step = 0; step < 40; ++step) {
-            const std::uint64_t choice = random() % 12;
-            if (choice < 8) {
-                Entry entry(1 + (random() % 3));
-                for (std::string& payload : entry) {
-                    payload = noise(random() % (random() % 10 == 0 ? 150 * kib : 50), random());
-                    if (random() % 20 == 0) payload.resize(payload.size() + (100 * kib));
-                }
-                const Timestamp time = at_second(step - static_cast<std::int64_t>(random() % 10));
-                append(*writer, entry, time);
-                const Timestamp latest = model.entries.empty() ? time : std::max(time, model.entries.back().time);
-                model.entries.push_back({.entry = entry, .time = latest, .writer = writers});
-            } else if (choice < 10) {
-                model.restart = {.offset = Offset{model.entries.size()}, .state = noise(random() % 50, random())};
-                writer->add_restart_point(model.restart.state);
-            } else if (choice == 10) {
-                writer->sync();
-                writer->append(noise(random() % (100 * kib)), false, at_second(1000));
-                writer.reset();
-                writer = log->open_writer();
-                ++writers;
-            } else {
-                const Offset needed{random() % ((model.entries.size() / 2) + 1)};
-                const Offset before = log->begin();
-                log->retain(keep_nothing, needed, {});
-                EXPECT_LE(log->begin(), std::max(before, needed));
-            }
-        }
-        writer->sync();
-        expect_like_model(seed % 2 == 0 ? *log : *open_local_log("/log", {}, disk), model);
-    }
 }
 
 class RealDisk : public testing::Test {

@@ -1,0 +1,1 @@
+tailrace_library(cluster PUBLIC tailrace_control)

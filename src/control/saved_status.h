@@ -1,0 +1,12 @@
+#pragma once
+
+#include "control/status.h"
+
+namespace tailrace {
+
+// As read_source_status(), but it asks the source nothing.
+SourceStatus read_saved_status(const DataDirectory& directory, const Catalog& catalog, const SourceRecord& source);
+// In a cluster, fills in the worker of the source and of each sink.
+void name_workers(const DataDirectory& directory, SourceStatus& status);
+
+}  // namespace tailrace
