@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "base/random.h"
 #include "base/report.h"
 #include "base/text.h"
+#include "cli/cluster.h"
 #include "cli/connectors.h"
 #include "cli/request.h"
+#include "connectors/kafka/cluster_check.h"
 #include "control/configuration.h"
 #include "control/preflight.h"
 #include "control/view_editor.h"
@@ -53,7 +56,7 @@ bool print_findings(const std::vector<Finding>& findings, const Arguments& argum
     if (problems > 0) {
         report::info(fmt::format("Found {}.", counted(static_cast<std::uint64_t>(problems), "problem")));
     } else {
-        report::info(arguments.offline ? "The files are in order." : "Ready to sync.");
+        report::info(arguments.offline ? "The files are in order." : arguments.cluster.empty() ? "Ready to sync." : "Ready for workers.");
     }
     return problems == 0;
 }
@@ -83,7 +86,8 @@ std::vector<Finding> inspect_all(const std::vector<SyncRequest>& requests) {
     return findings;
 }
 
-Exit check_files(const Arguments& arguments) {
+// `findings` are earlier warnings.
+Exit check_files(const Arguments& arguments, std::vector<Finding> findings = {}) {
     if (!arguments.targets.empty() || !arguments.settings.empty() || !arguments.debezium.empty()) {
         throw Error{ErrorKind::usage, "the first argument is not an address, and a file takes no targets or options",
                     "Write an address as postgres://user@host:5432/database, or put the options in the file."};
@@ -99,8 +103,7 @@ Exit check_files(const Arguments& arguments) {
     if (configuration.errors.empty() && !configuration.views.empty())
         editor.take_files(configuration,
                           arguments.offline ? views::World{.is_complete = false} : editor.world(requests), false);
-    std::vector<Finding> findings;
-    findings.reserve(configuration.warnings.size() + configuration.errors.size());
+    findings.reserve(findings.size() + configuration.warnings.size() + configuration.errors.size());
     for (const Problem& warning : configuration.warnings) findings.push_back({.problem = warning});
     if (!configuration.errors.empty() || arguments.offline) {
         for (const Error& error : configuration.errors) findings.push_back({.problem = Problem::from(error)});
@@ -118,9 +121,34 @@ Exit check_files(const Arguments& arguments) {
     return print_findings(findings, arguments) ? Exit::done : Exit::failed;
 }
 
+Exit check_with_cluster(Arguments arguments) {
+    if (!names_files(arguments.source) || !arguments.targets.empty() || arguments.offline) {
+        throw Error{ErrorKind::usage, arguments.offline ? "--offline asks no cluster" : "a cluster runs files, not addresses",
+                    "Write `tailrace check [FILE|DIR] --cluster kafka://broker:9092`."};
+    }
+    const std::string secret_address = resolved_cluster(arguments.cluster);
+    const Problems problems = kafka::check_cluster(secret_address, {});
+    std::vector<Finding> findings;
+    findings.reserve(problems.size());
+    for (const Problem& problem : problems) findings.push_back({.problem = problem});
+    if (arguments.source.empty() || std::ranges::any_of(findings, &Finding::blocks))
+        return print_findings(findings, arguments) ? Exit::done : Exit::failed;
+    // The files are held to what the cluster has, which for a new one is what an unmade directory has.
+    std::optional<ClusterAccess> access;
+    if (kafka::cluster_exists(secret_address, {})) {
+        access.emplace(arguments, false);
+    } else {
+        arguments.data = std::filesystem::temp_directory_path() / ("tailrace-" + random_hex(16));
+    }
+    return check_files(arguments, std::move(findings));
+}
+
 }  // namespace
 
 Exit check_command(const Arguments& arguments) {
+    if (!arguments.cluster.empty()) return check_with_cluster(arguments);
+    if (arguments.source.empty())
+        throw Error{ErrorKind::usage, "SOURCE is required", "Give a database's address, a file or a folder, or --cluster."};
     if (names_files(arguments.source)) return check_files(arguments);
     if (arguments.offline || arguments.take_over || !arguments.kafka.empty())
         throw Error{ErrorKind::usage,

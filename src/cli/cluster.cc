@@ -6,7 +6,9 @@
 #include <array>
 
 #include "base/random.h"
+#include "base/report.h"
 #include "connectors/kafka/cluster.h"
+#include "connectors/kafka/cluster_check.h"
 #include "control/data_directory.h"
 #include "control/definition.h"
 #include "log/commons.h"
@@ -42,6 +44,14 @@ void expect_no_pipelines(const DataDirectory& directory) {
                 "Bring it into the cluster with `tailrace move --cluster ADDRESS`, or give another --data."};
 }
 
+void expect_safe_topics(const std::filesystem::path& root) {
+    const std::string address = read_whole_file(cluster_link(root)).value_or("").substr(link_opening.size());
+    for (const Problem& problem : kafka::check_cluster_topics(resolved_cluster(address), {})) {
+        if (problem.severity == Problem::Severity::blocking) throw problem.error();
+        report::warning(problem.message, problem.remedy);
+    }
+}
+
 }  // namespace
 
 std::string resolved_cluster(const std::string& address) {
@@ -72,6 +82,7 @@ void link_to_cluster(const std::filesystem::path& root, const std::string& addre
 ClusterAccess::ClusterAccess(Arguments& arguments, bool is_worker) {
     if (arguments.cluster.empty()) {
         mount_cluster(arguments.data);
+        if (is_worker && common_place(cluster_link(arguments.data))) expect_safe_topics(arguments.data);
         return;
     }
     if (!is_worker) arguments.data = std::filesystem::temp_directory_path() / ("tailrace-" + random_hex(16));
@@ -80,7 +91,10 @@ ClusterAccess::ClusterAccess(Arguments& arguments, bool is_worker) {
     if (directory.in_use()) throw directory.in_use_problem().error();
     mount_cluster_at(arguments.data, arguments.cluster, is_worker);
     link_to_cluster(arguments.data, arguments.cluster);
-    if (is_worker) return;
+    if (is_worker) {
+        expect_safe_topics(arguments.data);
+        return;
+    }
     scratch_ = arguments.data;
     in_use_ = directory.lock();
 }

@@ -16,8 +16,8 @@ from tests.support.cassandra import (
     events,
     guarded_node,
     new_keyspace,
-    write_certificate,
 )
+from tests.support.certificate import write_certificate
 from tests.support.registry import served_url
 from tests.support.wait import wait_for
 from tools.servers.postgres import PASSWORD

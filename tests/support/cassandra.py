@@ -1,6 +1,5 @@
 """Cassandra as a source under test, through its own driver."""
 
-import datetime
 import json
 import os
 import random
@@ -15,11 +14,8 @@ from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, N
 from cassandra.policies import FallthroughRetryPolicy, WhiteListRoundRobinPolicy
 from cassandra.query import dict_factory
 from cassandra.util import OrderedMap, SortedSet
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import pkcs12
 
+from tests.support.certificate import KEYSTORE_PASSWORD
 from tests.support.postgres import PostgresDatabase
 from tests.support.program import Tailrace
 from tests.support.wait import DEADLINE_SECONDS, wait_for
@@ -65,21 +61,6 @@ def connected(node: CassandraNode) -> Iterator[Session]:
         session.cluster.shutdown()
 
 
-def write_certificate(folder: Path) -> tuple[Path, Path]:
-    """A self-signed one for localhost: in PEM, and with its key for Java."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "localhost")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False).sign(
-        key, hashes.SHA256()
-    )
-    locked = serialization.BestAvailableEncryption(b"keystore")
-    (folder / "node.pem").write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
-    (folder / "node.p12").write_bytes(pkcs12.serialize_key_and_certificates(b"node", key, certificate, None, locked))
-    return folder / "node.pem", folder / "node.p12"
-
-
 @contextmanager
 def guarded_node(keystore: Path) -> Iterator[tuple[CassandraNode, Session]]:
     """It wants a login, and takes TLS. The role READER has only what the docs ask for."""
@@ -88,7 +69,7 @@ def guarded_node(keystore: Path) -> Iterator[tuple[CassandraNode, Session]]:
         "authenticator": "PasswordAuthenticator",
         "authorizer": "CassandraAuthorizer",
         "permissions_validity": "0ms",
-        "client_encryption_options": tls | {"keystore": str(keystore), "keystore_password": "keystore"},
+        "client_encryption_options": tls | {"keystore": str(keystore), "keystore_password": KEYSTORE_PASSWORD},
     }
     with ExitStack() as stack:
         (node,) = stack.enter_context(cluster(RELEASE, 1, settings))

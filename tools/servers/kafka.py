@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -25,11 +26,27 @@ def write_properties(path: Path, settings: Mapping[str, object]) -> Path:
     return path
 
 
+@dataclass(frozen=True)
+class Listener:
+    """A second way in, named OUTER. Its clients are told to come to `advertised`, which may be a relay."""
+
+    port: int
+    advertised: str
+    protocol: str = "PLAINTEXT"
+
+
 class KafkaBroker(BackgroundServer):
     """Its own controller. New topics have three partitions, so that a wrong partitioner shows."""
 
-    def __init__(self, java_options: tuple[str, ...] = QUICK_START) -> None:
+    def __init__(
+        self,
+        java_options: tuple[str, ...] = QUICK_START,
+        outer: Listener | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
         self._java_options = java_options
+        self._outer = outer
+        self._settings = settings or {}
 
     def __enter__(self) -> Self:
         with closing(Port()) as controller:
@@ -61,7 +78,13 @@ class KafkaBroker(BackgroundServer):
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 4000,
         }
-        file = write_properties(folder / "broker.properties", settings)
+        if outer := self._outer:
+            settings |= {
+                "listeners": f"{settings['listeners']},OUTER://{LOOPBACK}:{outer.port}",
+                "advertised.listeners": f"PLAINTEXT://{self.bootstrap},OUTER://{outer.advertised}",
+                "listener.security.protocol.map": f"PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,OUTER:{outer.protocol}",
+            }
+        file = write_properties(folder / "broker.properties", {**settings, **self._settings})
         if not (folder / "data").exists():
             formatter = ["kafka.tools.StorageTool", "format", "--cluster-id", f"tailrace{self.port:013}A", "--config"]
             subprocess.run([*java(folder, QUICK_START), *formatter, file], check=True, capture_output=True)
