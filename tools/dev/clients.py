@@ -26,6 +26,7 @@ _PACKAGES = (
     "boto3==1.45.11",
     "moto==5.2.7",
     "cassandra-driver==3.30.1",
+    "kubernetes-validate==1.37.0",
     # What those import, but for what the toolchain has.
     "annotated-types==0.8.0",
     "anyio==4.16.0",
@@ -44,6 +45,7 @@ _PACKAGES = (
     "charset-normalizer==3.5.3",
     "fsspec==2026.9.0",
     "idna==3.22",
+    "importlib-resources==7.1.0",
     "mmh3==5.3.2",
     "pydantic==2.14.4",
     "pydantic-core==2.50.5",
