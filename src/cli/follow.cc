@@ -9,6 +9,7 @@
 #include "cli/listen.h"
 #include "cli/progress_view.h"
 #include "cli/signals.h"
+#include "control/source_readers.h"
 #include "control/view_source.h"
 #include "log/commons.h"
 
@@ -19,7 +20,7 @@ namespace {
 class Milestones {
 public:
     void note(const SourceStatus& status) {
-        if (is_views(status.label)) return;
+        if (is_views(status.label) || is_reader(status.label)) return;
         const bool source_streams = note(status.name, status.name, status.progress, "following the changes of");
         for (const SinkStatus& sink : status.sinks) {
             if (source_streams && sink.progress.tables.size() == status.progress.tables.size())

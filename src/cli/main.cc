@@ -180,7 +180,9 @@ void add_pipeline_options(CLI::App& command, Arguments& arguments) {
         ->required();
     command.add_option("TARGET", arguments.targets, "Databases to keep current");
     command.add_option("--name", arguments.name, "The source's name, and so its slot's (default: its database's)");
-    for (const auto& setting : source_settings()) add_setting(command, arguments, setting)->group("The source");
+    for (const auto& setting : source_settings()) {
+        if (!setting.flag.empty()) add_setting(command, arguments, setting)->group("The source");
+    }
     for (const auto& setting : sink_settings()) add_setting(command, arguments, setting)->group("The targets");
     add_debezium_option(command, arguments)->group("The targets");
 }

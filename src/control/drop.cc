@@ -9,6 +9,7 @@
 #include "control/catalog.h"
 #include "control/operator.h"
 #include "control/order.h"
+#include "control/source_readers.h"
 #include "control/view_editor.h"
 #include "topics/registry.h"
 
@@ -68,6 +69,8 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
             fmt::format("the log in {}, with any changes that no target has yet", directory.log(name).string()));
         if (const std::optional<archive::Link> link = archive::read_link(directory.log(name)))
             losses.back() += fmt::format(", but not its archive at {}", link->address);
+        if (const std::vector<std::string> readers = readers_of(directory, name); !readers.empty())
+            losses.push_back("its readers and their logs: " + join(readers));
     }
     for (const SinkRecord& sink : sinks) {
         losses.push_back(fmt::format(
@@ -76,7 +79,13 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
     }
     if (!confirm(losses)) return false;
     if (is_source) {
+        // They go first, since a process ends with its last source. A server may bring them back until that has gone.
+        const auto drop_readers = [&] {
+            for (const std::string& reader : readers_of(directory, name)) control.give({Order::Kind::drop, reader});
+        };
+        drop_readers();
         control.give({Order::Kind::drop, name});
+        drop_readers();
     } else {
         const auto is_it = [&](const views::DeclaredSink& sink) { return sink.name == name; };
         if (std::ranges::any_of(editor.read().sinks, is_it))

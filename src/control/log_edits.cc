@@ -10,6 +10,7 @@
 #include "control/log_upkeep.h"
 #include "control/records.h"
 #include "control/source_log.h"
+#include "control/source_readers.h"
 #include "state/scratch_map.h"
 #include "topics/compaction.h"
 #include "topics/erasure.h"
@@ -65,6 +66,11 @@ struct TableErasure {
 
 void erase_rows(const DataDirectory& directory, const Order& order, const LogInHand& hand,
                 const std::stop_token& stop) {
+    if (const std::vector<std::string> readers = readers_of(directory, order.source); !readers.empty()) {
+        throw Error{ErrorKind::needs_person,
+                    fmt::format("nothing was erased: the logs of the readers of {} may have those rows too", order.source),
+                    fmt::format("Stop tailrace, `tailrace drop` each of {}, and erase again. They come back empty.", join(readers))};
+    }
     CaptureState state;
     hand.while_still([&] {
         seal(hand.log);

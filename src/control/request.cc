@@ -2,6 +2,7 @@
 
 #include "control/dedupe_settings.h"
 #include "control/shape_settings.h"
+#include "control/source_readers.h"
 #include "control/view_source.h"
 #include "log/commons.h"
 
@@ -27,6 +28,7 @@ SyncRequest request_source(const DataDirectory& directory, const std::string& na
     if (request.settings.source.concealment.empty() && !common_place(directory.root()))
         request.settings.source.spool = directory.spool(request.name());
     if (!is_of_views) request.settings.capture.row_store = directory.row_store(request.name());
+    link_readers(request);
     return request;
 }
 

@@ -22,6 +22,7 @@ constexpr std::uint64_t smallest_segment = std::uint64_t{4} << 10U;
 constexpr std::uint64_t segments_within_disk_limit = 8;
 constexpr std::size_t longest_identifier = 63;
 constexpr std::uint64_t most_copy_workers = 64;
+constexpr std::uint64_t most_readers = 32;
 constexpr std::uint64_t most_chunk_rows = 1'000'000;
 constexpr std::uint64_t most_rows_per_second = 1'000'000'000;
 
@@ -180,6 +181,8 @@ constexpr auto for_sources = std::to_array<Setting<S>>({
      [](S& all, SettingText value) { all.compact_after = to_period(value); }},
     {"keys_only", "--keys-only", "true", "Log only each change's key, time and kind",
      [](S& all, SettingText value) { all.source.concealment.keys_only = to_bool(value); }},
+    {"split", "", "N", "For DynamoDB: readers that share its shards, each of which may be on another worker",
+     [](S& all, SettingText value) { all.source.readers.resize(to_count(value, 1, most_readers)); }},
 });
 
 template <std::size_t index>

@@ -6,6 +6,7 @@
 
 #include "control/names.h"
 #include "log/common_files.h"
+#include "control/source_readers.h"
 #include "views/report.h"
 
 namespace tailrace {
@@ -14,7 +15,9 @@ namespace {
 std::vector<std::string> sources_meant(const DataDirectory& directory, const std::string& named,
                                        const std::string& sink) {
     std::vector<std::string> sources;
-    for (const SourceRecord& source : sources_named(directory, named)) sources.push_back(source.name);
+    for (const SourceRecord& source : sources_named(directory, named)) {
+        if (!named.empty() || !is_reader(source.label)) sources.push_back(source.name);
+    }
     if (!sink.empty()) {
         const std::vector<SinkRecord> sinks = sinks_named(directory, sink);
         std::erase_if(sources, [&](const std::string& source) {

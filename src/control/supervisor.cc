@@ -84,6 +84,7 @@ Supervisor::Supervisor(const std::vector<SyncRequest>& requests, RunPurpose purp
             view_sinks_ = request.targets;
             continue;
         }
+        if (once_ && request.settings.source.as_reader) continue;
         members_.emplace_back(request).request.stays_for_views =
             runs_views && views::DefinitionFile{directory_.root()}.exists();
         preflights.push_back(std::async(std::launch::async, [&] { return inspect(request, stop); }));
@@ -339,7 +340,9 @@ std::optional<PipelineOutcome> Supervisor::outcome() {
     std::shared_ptr<SourceRun> of_views;
     for (const std::shared_ptr<SourceRun>& run : runs()) {
         if (run->has_views()) of_views = run;
-        if (!run->has_views()) outcomes.push_back(run->outcome());
+        // Readers do not keep a process either, nor fail it.
+        const bool is_reader = member_named(run->name()).request.settings.source.as_reader.has_value();
+        if (!run->has_views() && !is_reader) outcomes.push_back(run->outcome());
     }
     if (!of_views) release_from_views();
     // Views do not keep a process whose sources have all ended.

@@ -23,8 +23,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Each holds a page, of about 1 MB.
-constexpr std::size_t most_requests = 16;
 constexpr auto review_period = 10s;
 constexpr auto review_period_in_haste = 250ms;
 constexpr int review_duty_divisor = 50;
@@ -40,7 +38,8 @@ public:
           service_(address, halt_.get_token()),
           stamp_(Stamp::of(state().position)),
           horizon_(stamp_),
-          places_(places_in(state().position)) {
+          places_(places_in(state().position)),
+          lender_(address, options, arrivals_) {
         std::erase_if(places_, [&](const auto& each) { return state().find(each.first) == nullptr; });
         // The shards cannot be brought to just where another sink of a lost log stands.
         if (std::ranges::any_of(state().awaited, [&](const auto& sink) { return sink.position != state().position; })) {
@@ -56,6 +55,7 @@ public:
     SourceHealth watch_catalog() override {
         if (Clock::now() >= next_review_) look();
         SourceHealth health = health_;
+        health.warnings.append_range(lender_.warnings());
         for (const auto& [id, place] : places_) {
             if (auto warning = warn_of_lag(state().find(id)->schema->name.table, place, service_.time()))
                 health.warnings.push_back(*std::move(warning));
@@ -219,12 +219,14 @@ private:
     bool read() {
         while (!arrivals_.empty()) arrivals_.pop();
         note_copies();
+        if (lender_.has_readers()) lender_.collect(shards_to_lend());
         TableId at{};
         try {
             for (auto& [id, stream] : streams_) {
                 at = id;
                 while (const auto changes = stream.take()) record(stream.layout().schema(), *changes);
                 if (stream.has_ended()) look_soon();
+                if (lender_.has_readers()) stream.lend_shards(lender_);
             }
             while (auto* due = next_to_ask()) {
                 const Clock::time_point goal = horizon_.next_goal();
@@ -238,7 +240,15 @@ private:
             recorder_.drain();
             take_gap(at, error);
         }
-        return end_round();
+        const bool has_recorded = end_round();
+        lender_.post(horizon_.next_goal());
+        return has_recorded;
+    }
+
+    [[nodiscard]] std::size_t shards_to_lend() const {
+        std::size_t shards = 0;
+        for (const auto& [id, stream] : streams_) shards += stream.shards_to_lend();
+        return shards;
     }
 
     bool end_round() {
@@ -346,6 +356,7 @@ private:
     SourceHealth health_;
     Clock::time_point next_review_;
     Arrivals arrivals_{1};
+    Lender lender_;
     std::map<TableId, TableStream> streams_;
 };
 

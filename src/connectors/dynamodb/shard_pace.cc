@@ -59,6 +59,11 @@ void ShardPace::saw_records(Clock::time_point asked, Clock::duration age, bool i
     read_to_ = std::max(read_to_, asked - age - settle_);
 }
 
+void ShardPace::was_told(Clock::time_point read_to, Clock::duration lag) {
+    read_to_ = std::max(read_to_, read_to);
+    lag_ = lag;
+}
+
 Clock::time_point ShardPace::next_ask(Clock::time_point goal) const {
     if (is_behind_) return asked_;
     const Clock::time_point usual = asked_ + (asked_ - last_record_ < recent ? pause_when_busy : pause_when_idle);

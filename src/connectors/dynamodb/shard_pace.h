@@ -21,6 +21,8 @@ public:
     void saw_nothing(Clock::time_point asked);
     // The last of them was at most `age` old.
     void saw_records(Clock::time_point asked, Clock::duration age, bool is_full_page);
+    // By the ShardPace of a reader that it was lent to.
+    void was_told(Clock::time_point read_to, Clock::duration lag);
 
     // Every write before this has been read.
     [[nodiscard]] Clock::time_point read_to() const { return read_to_; }

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/error_code.h"
+#include "connectors/dynamodb/borrower.h"
 #include "connectors/dynamodb/review.h"
 #include "connectors/dynamodb/session.h"
 #include "pipeline/recorder.h"
@@ -125,6 +126,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Source> make_source(Address address, SourceOptions options) {
+    if (options.as_reader) return make_reader(std::move(address), std::move(options));
     return std::make_unique<DynamoSource>(std::move(address), std::move(options));
 }
 

@@ -32,29 +32,23 @@ TableStream::TableStream(Service& service, Arrivals& arrivals, StreamPlace& plac
 
 template <typename Answer, typename Function>
 void TableStream::send(Request<Answer>& request, Function function) {
-    std::packaged_task<Answer()> task{std::move(function)};
-    request.answer = task.get_future();
-    request.thread = std::jthread{[&arrivals = arrivals_, work = std::move(task)]() mutable {
-        work();
-        std::ignore = arrivals.push(true, 0);
-    }};
+    request.send(arrivals_, std::move(function));
     ++requests_;
 }
 
 template <typename Answer>
 std::optional<Answer> TableStream::receive(Request<Answer>& request) {
-    if (!request.answer.valid() || request.answer.wait_for(0s) != std::future_status::ready) return std::nullopt;
-    request.thread.join();
+    if (!request.has_ended()) return std::nullopt;
     --requests_;
-    return request.answer.get();
+    return request.receive();
 }
 
 Clock::time_point TableStream::next_ask(const Reader& reader, Clock::time_point goal) {
-    return reader.finished_at || reader.request.answer.valid() ? never : reader.pace.next_ask(goal);
+    return reader.finished_at || reader.loan || reader.request.is_under_way() ? never : reader.pace.next_ask(goal);
 }
 
 Clock::time_point TableStream::next_listing() const {
-    if (listing_.answer.valid()) return never;
+    if (listing_.is_under_way()) return never;
     if (!listing_asked_) return {};
     const bool is_awaited = !knows_its_shards_ || readers_.size() > place_.open.size();
     return *listing_asked_ + (is_awaited ? listing_period_in_haste : listing_period);
@@ -87,12 +81,33 @@ void TableStream::ask_for_page(const std::string& shard, Reader& reader) {
     });
 }
 
+void TableStream::lend_shards(Lender& lender) {
+    if (read_back_) return;
+    const Orders::Table table{layout_->schema(), place_.arn, has_both_images_};
+    for (auto& [shard, reader] : readers_) {
+        if (next_ask(reader, Clock::time_point::min()) == never) continue;
+        const std::string& sequence = place_.open.at(shard);
+        if (sequence.empty() && reader.iterator.empty() && place_.awaits_copy && !reader.has_tried_leap) continue;
+        reader.loan = lender.lend(table, shard, sequence);
+    }
+}
+
 std::optional<std::vector<ItemChange>> TableStream::take() {
     if (const std::optional<Listing> listing = receive(listing_); listing && take_listing(*listing))
         return std::vector<ItemChange>{};
     for (auto& [shard, reader] : readers_) {
         std::optional<ShardPage> page = receive(reader.request);
         if (page && take_page(shard, reader, *page)) return std::move(page->changes);
+        while (reader.loan && !reader.loan->pages.empty()) {
+            LentPage lent = std::move(reader.loan->pages.front());
+            reader.loan->pages.pop_front();
+            if (take_lent_page(shard, reader, lent)) return std::move(lent.changes);
+        }
+        if (reader.loan && reader.loan->is_recalled) {
+            reader.loan.reset();
+            reader.iterator.clear();
+            reader.pace.start_over();
+        }
     }
     update_read_to();
     return std::nullopt;
@@ -112,11 +127,25 @@ bool TableStream::take_page(const std::string& shard, Reader& reader, const Shar
         reader.pace.saw_records(page.asked, page.age, page.is_full);
         place_.open[shard] = page.sequence;
     }
-    if (page.next.empty()) {
-        place_.finish(shard, service_.time());
-        reader.finished_at = Clock::now();
-    }
+    if (page.next.empty()) finish(shard, reader);
     return page.next.empty() || !page.sequence.empty();
+}
+
+// Likewise.
+bool TableStream::take_lent_page(const std::string& shard, Reader& reader, const LentPage& page) {
+    std::string& sequence = place_.open.at(shard);
+    check(page.after == sequence, "a reader's page does not go on from the log's place");
+    if (sequence.empty()) expect_untrimmed(layout_->table(), Clock::now() - reader.pace.read_to());
+    sequence = page.sequence;
+    reader.pace.was_told(page.read_to, page.lag);
+    if (page.ends_shard) finish(shard, reader);
+    return page.ends_shard || page.sequence != page.after;
+}
+
+void TableStream::finish(const std::string& shard, Reader& reader) {
+    place_.finish(shard, service_.time());
+    reader.finished_at = Clock::now();
+    reader.loan.reset();
 }
 
 // Likewise. A shard that has gone is found when it is read, since a listing may leave it out by chance.

@@ -1,21 +1,17 @@
 #pragma once
 
-#include <future>
 #include <map>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <vector>
 
-#include "base/queue.h"
+#include "connectors/dynamodb/lender.h"
 #include "connectors/dynamodb/position.h"
+#include "connectors/dynamodb/request.h"
 #include "connectors/dynamodb/shard_pace.h"
 #include "connectors/dynamodb/shard_page.h"
 
 namespace tailrace::dynamodb {
-
-// Gets an item whenever a request has ended.
-using Arrivals = BoundedQueue<bool>;
 
 // Follows the shards of one table, each request on a thread of its own. Driven by one thread, and never waits.
 class TableStream {
@@ -28,6 +24,10 @@ public:
     // Sends the request that is due first.
     void ask(Clock::time_point goal);
     [[nodiscard]] std::size_t requests() const { return requests_; }
+    // Reading back draws on the allowance of the table's copies, and so stays with those.
+    [[nodiscard]] std::size_t shards_to_lend() const { return read_back_ ? 0 : place_.open.size(); }
+    // Lends those that it can, in place of asking for their next pages.
+    void lend_shards(Lender& lender);
 
     // The changes of an answer that has moved the place, which is then past them. Throws what the request threw.
     std::optional<std::vector<ItemChange>> take();
@@ -41,17 +41,13 @@ public:
     [[nodiscard]] bool has_ended() const { return has_ended_; }
 
 private:
-    template <typename Answer>
-    struct Request {
-        std::future<Answer> answer;
-        std::jthread thread;
-    };
     struct Reader {
         ShardPace pace;
         std::string iterator;
         bool has_tried_leap = false;
         std::optional<Clock::time_point> finished_at;  // It stays until its children have been listed.
         Request<ShardPage> request;
+        std::shared_ptr<Loan> loan;
     };
 
     template <typename Answer, typename Function>
@@ -63,6 +59,8 @@ private:
     [[nodiscard]] Clock::time_point next_listing() const;
     void ask_for_page(const std::string& shard, Reader& reader);
     bool take_page(const std::string& shard, Reader& reader, const ShardPage& page);
+    bool take_lent_page(const std::string& shard, Reader& reader, const LentPage& page);
+    void finish(const std::string& shard, Reader& reader);
     bool take_listing(const Listing& listing);
     void update_read_to();
 
