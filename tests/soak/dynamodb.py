@@ -1,7 +1,7 @@
 """Kills tailrace at random moments while items are put and deleted. A Postgres target must end equal to a scan.
 
 Against the scripted server, shards also split, requests are throttled, iterators expire, records come late, and the
-stream is replaced.
+stream is replaced. With --split, readers poll the shards, and are paused and resumed.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from pathlib import Path
 from tests.support import postgres
 from tests.support.dynamodb import DynamoSync, item
 from tests.support.dynamodb_script import TIME_TO_LIVE, ScriptedDynamo
-from tests.support.program import Tailrace
+from tests.support.program import Run, Tailrace
 from tests.support.wait import wait_for
 from tools.servers.moto import MotoServer
 from tools.servers.postgres import PostgresServer
@@ -73,8 +73,32 @@ def expect_each_write_once_and_in_order(sync: DynamoSync, table: str) -> int:
     return len(streamed)
 
 
+def start_split(sync: DynamoSync, readers: int, chance: random.Random) -> Run:
+    """Mostly returns once a reader has read something, which takes longer than a run would otherwise live."""
+    source = {"url": sync.url(), "on_gap": "recopy", "chunk_size": 40, "split": readers}
+    path = sync.tailrace.folder / "split.yaml"
+    path.write_text(json.dumps({"sources": {"dynamodb": source}, "sinks": {"mirror": {"url": sync.targets[0]}}}))
+    run = sync.tailrace.start("run", str(path))
+
+    def changes() -> list[int]:
+        positions = (each["position"] for each in sync.tailrace.status()["sources"] if each["state"] == "streaming")
+        return [int(position.partition("changes=")[2] or 0) for position in positions]
+
+    if chance.random() < 0.8:
+        wait_for(lambda: any(changes()), lambda: f"a reader to read:\n{run}")
+        if chance.random() < 0.3:
+            for command in ("pause", "resume"):
+                sync.tailrace.run(command, "dynamodb_1").succeeds()
+    return run
+
+
 def soak(
-    sync: DynamoSync, script: ScriptedDynamo | None, target: postgres.PostgresDatabase, kills: int, seed: int
+    sync: DynamoSync,
+    script: ScriptedDynamo | None,
+    target: postgres.PostgresDatabase,
+    kills: int,
+    seed: int,
+    split: int = 0,
 ) -> Counter[str]:
     chance, writing = random.Random(seed), random.Random(seed + 1)
     counts: Counter[str] = Counter()
@@ -98,7 +122,7 @@ def soak(
         writer = pool.submit(keep_writing)
         try:
             for kill in range(kills):
-                run = sync.start()
+                run = start_split(sync, split, chance) if split else sync.start()
                 # On a busy machine, every kill could come before the first copy has ended.
                 if kill == kills // 2:
                     wait_for(lambda: sync.tailrace.run("sql", "from orders, carts limit 1").wait() == 0, "the copies")
@@ -137,6 +161,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev soak dynamodb", description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--server", choices=["scripted", "moto"], help="default: each in turn")
+    parser.add_argument("--split", type=int, default=0, metavar="READERS")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}", flush=True)
@@ -149,7 +174,9 @@ def main() -> None:
             Tailrace(Path(folder, "tailrace")) as tailrace,
         ):
             script = server if isinstance(server, ScriptedDynamo) else None
-            counts = soak(DynamoSync(tailrace, server.url), script, target, arguments.kills, arguments.seed)
+            counts = soak(
+                DynamoSync(tailrace, server.url), script, target, arguments.kills, arguments.seed, arguments.split
+            )
         print(f"{kind}: " + ", ".join(f"{count} {what}" for what, count in counts.items()), flush=True)
     print("No write came twice or out of order, and the target ended equal to a scan.")
 
