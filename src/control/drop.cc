@@ -37,6 +37,18 @@ bool names_topic(const DataDirectory& directory, const std::string& name) {
            !std::ranges::contains(catalog.sinks(), name, &SinkRecord::name);
 }
 
+// After their source, or a server would bring them back. Any other process may be ending now that it has gone.
+void drop_readers(Operator& control, const DataDirectory& directory, const std::string& source) {
+    const auto drop_each = [&] {
+        for (const std::string& reader : readers_of(directory, source)) control.give({Order::Kind::drop, reader});
+    };
+    try {
+        drop_each();
+    } catch (const Error&) {
+        drop_each();
+    }
+}
+
 }  // namespace
 
 bool drop(const DataDirectory& directory, const std::string& name, ResolveAddress resolve,
@@ -79,13 +91,8 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
     }
     if (!confirm(losses)) return false;
     if (is_source) {
-        // They go first, since a process ends with its last source. A server may bring them back until that has gone.
-        const auto drop_readers = [&] {
-            for (const std::string& reader : readers_of(directory, name)) control.give({Order::Kind::drop, reader});
-        };
-        drop_readers();
         control.give({Order::Kind::drop, name});
-        drop_readers();
+        drop_readers(control, directory, name);
     } else {
         const auto is_it = [&](const views::DeclaredSink& sink) { return sink.name == name; };
         if (std::ranges::any_of(editor.read().sinks, is_it))
