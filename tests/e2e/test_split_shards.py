@@ -24,7 +24,6 @@ class Shop:
         self.rounds = 0
         self.served = Counter()  # How often DynamoDB has given each record.
         script.create("orders", shards=4)
-        script.page = 5
         script.tamper = self._count
         self.write()
 
