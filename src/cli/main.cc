@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/cluster.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/views.h"
 #include "control/settings.h"
 #include "server/confined_sql.h"
@@ -493,6 +494,11 @@ Exit run(std::span<char*> typed) {
     add_index_commands(app, arguments);
     add_agent_command(app, arguments);
     const CLI::App* views = add_views_command(app, arguments);
+    app.add_subcommand("completion", "Print a shell's script for completing commands and options")
+        ->footer("Examples:\n  source <(tailrace completion bash)")
+        ->add_option("SHELL", arguments.name, "bash, zsh or fish")
+        ->required();
+    if (typed.size() > 1 && typed[1] == completion_argument) return complete(syntax_of(app), typed.subspan(2));
 
     try {
         app.parse(static_cast<int>(typed.size()), typed.data());
@@ -533,6 +539,7 @@ Exit run(std::span<char*> typed) {
     if (app.got_subcommand("compact")) return compact_command(arguments);
     if (app.got_subcommand("restore")) return restore_command(arguments);
     if (app.got_subcommand("agent")) return agent_command(arguments);
+    if (app.got_subcommand("completion")) return completion_command(arguments.name.value_or(""));
     if (views->parsed()) return run_views_command(*views, arguments);
     std::cerr << app.help();
     return Exit::usage;
