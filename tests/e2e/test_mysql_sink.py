@@ -47,6 +47,18 @@ def test_total_never_moves(servers, version, mysql_servers, mysql_kind, tmp_path
     assert soak.counts["states checked"] > 1
 
 
+def test_a_target_that_turns_read_only_is_waited_for(items, source, mysql_target):
+    run = items.start()
+    items.catch_up()
+    mysql_target.server.query("SET GLOBAL read_only = ON")
+    source.run("UPDATE items SET a = 'later'")
+    run.warns("read-only")
+    mysql_target.server.query("SET GLOBAL read_only = OFF")
+    items.catch_up()
+    items.expect_equal()
+    run.stop()
+
+
 def test_postgres_values_arrive_exactly(to_mysql, source, mysql_target):
     source.run(r"""
         CREATE TABLE t (k text PRIMARY KEY, flag bool, r real, d float8, n numeric(40,3), free numeric, c char(3),

@@ -33,6 +33,11 @@ constexpr std::array passing_numbers{1040U, 1053U, 1152U, 1158U, 1159U, 1160U, 1
                                      1317U, 1412U, 1927U, 2002U, 2003U, 2005U, 2006U, 2013U, 2055U, 3024U, 4031U};
 constexpr unsigned tls_failure = 2026;
 
+// As during a failover. 1290 stands for any option that forbids a statement, and its text names the option.
+bool has_turned_read_only(unsigned number, std::string_view said) {
+    return number == 1836 || (number == 1290 && said.contains("read-only"));
+}
+
 // The library's callback has no argument of ours.
 const std::stop_token*& stop_of_connecting() {
     thread_local const std::stop_token* stop = nullptr;
@@ -239,6 +244,10 @@ void Connection::fail() const {
     if (link_was_cut && socket_ >= 0) {
         throw Error{ErrorKind::passing, fmt::format("lost the connection to {}: {}", address_.label, said),
                     "Check the network, and that the server is running.", std::to_string(number)};
+    }
+    if (has_turned_read_only(number, said)) {
+        throw Error{ErrorKind::passing, fmt::format("{} is read-only", address_.label),
+                    "Turn read_only off there, or give the address of the primary.", std::to_string(number)};
     }
     const bool passes = number == 0 || link_was_cut || std::ranges::contains(passing_numbers, number);
     throw Error{passes ? ErrorKind::passing : ErrorKind::needs_person,
