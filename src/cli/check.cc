@@ -96,9 +96,9 @@ Exit check_files(const Arguments& arguments, std::vector<Finding> findings = {})
     Configuration configuration =
         read_configuration(arguments.source, &resolve_address, arguments.kafka, editor.read().names());
     std::vector<SyncRequest> requests;
-    if (configuration.errors.empty() && !arguments.offline) {
+    if (configuration.errors.empty() && (!arguments.offline || arguments.take_over)) {
         continue_connectors(configuration, DataDirectory{arguments.data}, arguments.take_over);
-        requests = to_requests(configuration, DataDirectory{arguments.data}, &resolve_address);
+        if (!arguments.offline) requests = to_requests(configuration, DataDirectory{arguments.data}, &resolve_address);
     }
     if (configuration.errors.empty() && !configuration.views.empty())
         editor.take_files(configuration,

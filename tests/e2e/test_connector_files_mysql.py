@@ -113,6 +113,8 @@ def test_takeover_is_refused_with_the_way_to_do_without(tailrace, tmp_path, clos
     files = write_connectors(tmp_path / "files", shop=SOURCE | place)
     run = tailrace.run("run", files, "--kafka", f"kafka://127.0.0.1:{closed_port}", "--take-over")
     run.fails("--take-over", "snapshot.mode=no_data", code=2)
+    run = tailrace.run("check", files, "--kafka", f"kafka://127.0.0.1:{closed_port}", "--take-over", "--offline")
+    run.fails("--take-over", "snapshot.mode=no_data", code=2)
 
 
 def to_postgres(target, **keys):
