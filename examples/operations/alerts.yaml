@@ -7,21 +7,21 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.instance }} does not answer, and its sources keep their WAL."
+          summary: "{{ $labels.instance }} does not answer, and its sources are not being read."
 
       - alert: TailraceSlotNearlyLost
         expr: tailrace_source_wal_room_bytes < tailrace_source_wal_held_bytes
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.source }} has used half of the WAL that its slot may keep. A lost slot costs a new copy."
+          summary: "{{ $labels.source }} has used half of its room for unread changes. Losing them costs a new copy."
 
       - alert: TailraceWalPilesUp
         expr: tailrace_source_wal_held_bytes > 10e9
         for: 10m
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.source }} keeps {{ $value | humanize1024 }}B of WAL, which can fill the database's disk."
+          summary: "{{ $labels.source }} keeps {{ $value | humanize1024 }}B of unread changes, which can fill the database's disk."
 
       - alert: TailraceSourceNotCapturing
         expr: sum without (state) (tailrace_source_state{state=~"copying|streaming|paused"}) == 0

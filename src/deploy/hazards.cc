@@ -50,12 +50,12 @@ void check_source_change(const ConnectorConfig& config, const KeyChange& change,
     const std::string what = fmt::format("{} of source {} changes", change.key, config.name);
     const bool is_identity = is_among(change.key, {"slot.name", "slot", "database.dbname", "tailrace.name"});
     if (is_identity && surely_differs(change) && (is_tailrace || change.key != "tailrace.name")) {
-        findings.fail(place, what + ", which would lose its position, and leave its slot holding WAL",
-                      "Give the new source another name. Or delete this one and its slot by hand, and apply again.");
+        findings.fail(place, what + ", which would lose its position, and in Postgres leave a slot holding WAL",
+                      "Give the new source another name. Or delete this one, and any slot, by hand, and apply again.");
     } else if (is_identity || is_among(change.key, {"database.hostname", "database.port", "url"})) {
         // The same masked text is the same address with another password.
         if (change.before != change.after)
-            findings.warn(place, what, "It can go on from its position only if it still reaches the same slot.");
+            findings.warn(place, what, "It can go on from its position only if it still reaches the same database.");
     } else if (!is_tailrace && is_among(change.key, {"topic.prefix", "database.server.name"})) {
         findings.warn(place, what, "Debezium keeps its position under that name, so it will start afresh.");
     } else if (!is_tailrace && change.key == "table.include.list" && adds_tables(change)) {

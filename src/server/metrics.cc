@@ -102,10 +102,10 @@ std::string to_metrics(const Reading& reading, const std::map<std::string, std::
         add_part(out, "source", named, source.progress, reading.flow(source.name));
         out.add("tailrace_source_log_bytes", "The size of its log on the disk.", named, source.disk_bytes);
         if (const auto held = source.progress.held_bytes)
-            out.add("tailrace_source_wal_held_bytes", "WAL that the source keeps for its slot.", named, *held);
+            out.add("tailrace_source_wal_held_bytes", "WAL, audit rows or commit log held at the source.", named,
+                    *held);
         if (const auto room = source.progress.room_bytes)
-            out.add("tailrace_source_wal_room_bytes", "How much more it will keep before the slot is lost.", named,
-                    *room);
+            out.add("tailrace_source_wal_room_bytes", "How much more the source has room for.", named, *room);
         for (const views::ViewStatus& view : source.views) add_view(out, view);
         for (const SinkStatus& sink : source.sinks) {
             const std::string both = named + "," + label("sink", sink.name);

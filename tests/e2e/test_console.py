@@ -60,7 +60,7 @@ def test_a_copy_is_watched_until_it_streams(console: Console, slow_copy: Throttl
     expect(console.heading).to_have_text("Everything is streaming")
     expect(console.panel("Copies")).to_be_hidden()
     expect(console.node("mirror")).to_contain_text("2 tables")
-    expect(console.panel("WAL held").locator("strong")).to_have_text(re.compile(r"[\d.]+ \w*B"))
+    expect(console.panel("Held at the sources").locator("strong")).to_have_text(re.compile(r"[\d.]+ \w*B"))
 
     console.page.get_by_role("slider", name="Rows captured over time").press("ArrowLeft")
     expect(console.panel("Rows captured")).to_contain_text(re.compile(r"/sat \d\d:\d\d:\d\d"))
@@ -121,7 +121,7 @@ def test_views_stand_between_their_inputs_and_sinks(console: Console, shop: Pipe
     expect(console.panel("Operators")).to_contain_text("shop.public.items")
     expect(console.panel("Failing rows")).to_contain_text("three")
     expect(page.locator(".facts")).to_contain_text("Late rows0Parked rows1")
-    expect(console.panel("WAL held")).to_have_count(0)
+    expect(console.panel("Held at the source")).to_have_count(0)
     page.locator("main").get_by_role("link", name="Changes").click()
     expect(console.panel("Changes").locator(".badge").first).to_have_text("delete")
 

@@ -35,7 +35,7 @@ export interface FlowNode {
   rate: number;
   notices: Notice[];
   tables: NodeTable[];
-  walHeld: number | null;
+  heldBytes: number | null;
   view?: ViewStatus;
 }
 
@@ -113,7 +113,7 @@ function joined(worst: FlowNode, other: FlowNode): FlowNode {
 }
 
 function sourceNode(source: SourceStatus): FlowNode {
-  return { ...endpointNode("source", source, source.name, []), walHeld: source.wal_held_bytes };
+  return { ...endpointNode("source", source, source.name, []), heldBytes: source.wal_held_bytes };
 }
 
 /** What is wrong with their source is wrong with every view. To wait for an input is no problem of its own. */
@@ -172,5 +172,5 @@ function activityNode(kind: Kind, activity: Activity, warnings: Problem[]): Flow
     severity(b) > severity(a) ? b : a,
   );
   const { name, lag_seconds: lag } = activity;
-  return { kind, name, from: [], address: "", state, tone, lag, rate: 0, notices, tables: [], walHeld: null };
+  return { kind, name, from: [], address: "", state, tone, lag, rate: 0, notices, tables: [], heldBytes: null };
 }

@@ -10,7 +10,7 @@ export interface Action {
 }
 
 const WHILE_PAUSED: Record<Kind, string> = {
-  source: "Capture stops, and the database keeps its WAL until you resume, which can fill its disk.",
+  source: "Capture stops until you resume. Unread changes can fill the disk of the source, or expire there.",
   view: "It keeps its result until you resume, and the views that read it wait.",
   sink: "Nothing is delivered to it until you resume, even after a restart. The log keeps its changes meanwhile.",
 };

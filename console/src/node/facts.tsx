@@ -35,7 +35,7 @@ function factsOf(node: FlowNode, status: Status): Fact[] {
       ["Position", source.position || "none yet"],
       ["Rows", count(source.rows)],
       ["Log on disk", bytes(source.disk_bytes)],
-      ["Room for more WAL", source.wal_room_bytes === null ? "no known limit" : bytes(source.wal_room_bytes)],
+      ["Room at the source", source.wal_room_bytes === null ? "no known limit" : bytes(source.wal_room_bytes)],
     ];
   }
   const inputs = node.from.toSorted().map((name) => (

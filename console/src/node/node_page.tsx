@@ -67,8 +67,8 @@ export function NodePage({ kind, name }: { kind: Kind; name: string }): JSX.Elem
       {kind !== "view" && (
         <Charts
           name={name}
-          now={{ rate: node.rate, lag_seconds: node.lag, wal_held_bytes: node.walHeld }}
-          hasWal={kind === "source"}
+          now={{ rate: node.rate, lag_seconds: node.lag, wal_held_bytes: node.heldBytes }}
+          showsHeld={kind === "source"}
         />
       )}
       {node.notices.map((notice) => (

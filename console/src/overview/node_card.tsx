@@ -44,6 +44,6 @@ function subtitle(node: FlowNode): string {
     return error?.message ?? (losses.join(" · ") || (kind === "stream" ? "stream" : "view"));
   }
   const tables = counted(node.tables.length, "table");
-  if (node.kind === "source") return node.walHeld === null ? tables : `${tables} · ${bytes(node.walHeld)} WAL`;
+  if (node.kind === "source") return node.heldBytes === null ? tables : `${tables} · ${bytes(node.heldBytes)} held`;
   return `${tables} · ${node.address}`;
 }

@@ -22,7 +22,7 @@ export function OverviewPage(): JSX.Element {
   const wholes = merged(nodes);
   const ofKind = (kind: Kind): FlowNode[] => wholes.filter((node) => node.kind === kind);
   const sources = ofKind("source");
-  const held = sources.flatMap((source) => source.walHeld ?? []);
+  const held = sources.flatMap((source) => source.heldBytes ?? []);
   const facts = [
     counted(sources.length, "source"),
     ...(status.views.length ? [counted(status.views.length, "view")] : []),
@@ -43,7 +43,7 @@ export function OverviewPage(): JSX.Element {
           <p class="muted">{facts.join(" · ")}</p>
         </div>
       </header>
-      <Charts name="" now={now} hasWal />
+      <Charts name="" now={now} showsHeld />
       <Problems nodes={wholes} />
       <Copies sources={sources} />
       <Graph nodes={nodes} />

@@ -10,7 +10,7 @@ interface Props {
   /** Of a source or a sink. Empty for the whole. */
   name: string;
   now: Omit<Point, "time">;
-  hasWal: boolean;
+  showsHeld: boolean;
 }
 
 const SPANS = [
@@ -19,7 +19,7 @@ const SPANS = [
   { label: "1 hour", seconds: 3600 },
 ];
 
-export function Charts({ name, now, hasWal }: Props): JSX.Element {
+export function Charts({ name, now, showsHeld }: Props): JSX.Element {
   const [span, setSpan] = useKept("chart span", 900);
   const series = usePoll((signal) => api.series(name, signal), { key: name, everyMs: 2000 }).value;
   const points = series?.points ?? [];
@@ -55,9 +55,9 @@ export function Charts({ name, now, hasWal }: Props): JSX.Element {
         roundUp={toRoundNumber}
         format={duration}
       />
-      {hasWal && (
+      {showsHeld && (
         <Chart
-          title="WAL held"
+          title={name ? "Held at the source" : "Held at the sources"}
           {...measure("wal_held_bytes")}
           leastTop={2 ** 20}
           roundUp={toPowerOfTwo}
