@@ -1,5 +1,6 @@
 """Fixtures. Each pytest worker keeps its servers for the whole run; each test gets new databases and roles."""
 
+import gc
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -29,6 +30,11 @@ type Servers = Callable[[str, int], PostgresServer]
 type NewDatabase = Callable[[str], PostgresDatabase]
 type MysqlServers = Callable[[str, str], MysqlServer]
 type NewMysqlDatabase = Callable[[str], MysqlDatabase]
+
+
+def pytest_collection_finish() -> None:
+    # Or else each full collection goes through all that the tests have imported.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

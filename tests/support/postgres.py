@@ -1,5 +1,9 @@
 """Postgres as one end of a pipeline under test."""
 
+import base64
+import hashlib
+import hmac
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -48,6 +52,15 @@ BIG = """
 """
 
 
+def quick_verifier() -> str:
+    """PASSWORD as Postgres stores it for SCRAM, but hashed once. The usual 4,096 times are paid at every login."""
+    salt = os.urandom(16)
+    salted = hashlib.pbkdf2_hmac("sha256", PASSWORD.encode(), salt, 1)
+    client_key, server_key = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
+    parts = (salt, hashlib.sha256(client_key).digest(), server_key)
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*(base64.b64encode(part).decode() for part in parts))
+
+
 class Session:
     """A connection in autocommit mode whose answers are text."""
 
@@ -91,7 +104,8 @@ class PostgresDatabase:
         self._sessions: dict[str, Session] = {}
         with server.connect() as admin:
             if not admin.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [role]).fetchone():
-                admin.execute(f"CREATE ROLE {role} LOGIN {attributes} PASSWORD '{PASSWORD}'")
+                admin.execute(f"CREATE ROLE {role} LOGIN {attributes} PASSWORD '{quick_verifier()}'")
+                admin.execute(f"ALTER ROLE {SUPERUSER} PASSWORD '{quick_verifier()}'")
         self.recreate("ENCODING 'UTF8'")
 
     def recreate(self, options: str) -> None:

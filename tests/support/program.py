@@ -6,6 +6,7 @@ import re
 import resource
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -68,10 +69,12 @@ class Run:
         return "\n".join(re.findall(rf"(?:{'|'.join(kinds)}): .*(?:\n[ \t].*)*", self.output))
 
     def wait(self, seconds: float = DEADLINE_SECONDS) -> int:
-        try:
-            return self.process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            raise AssertionError(f"the program did not end within {seconds:g} s:\n{self}") from None
+        # Given a deadline, Popen.wait() would notice the end up to 50 ms late.
+        deadline = time.monotonic() + seconds
+        while self.running:
+            assert time.monotonic() < deadline, f"the program did not end within {seconds:g} s:\n{self}"
+            time.sleep(0.005)
+        return self.process.returncode
 
     def succeeds(self, seconds: float = DEADLINE_SECONDS) -> "Run":
         assert self.wait(seconds) == 0, f"expected exit 0:\n{self}"

@@ -10,7 +10,7 @@ from typing import Iterator, Sequence
 from tools.dev import arrow_dataset, build, toolchain
 from tools.dev.folders import ROOT
 from tools.dev.process import DevError, become, cores, run, say
-from tools.servers import installs, mysql_install, postgres_install
+from tools.servers import folders, installs, mysql_install, postgres_install
 
 _THREADED_FOLDERS = ("base", "log", "pipeline")
 _PYTEST_IN_PARALLEL = ("python", "-m", "pytest", "-n", "3")
@@ -52,24 +52,24 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
 
 
 def everything() -> None:
-    """The unit tests come last, since they are compiled in the time that the others spend waiting."""
+    """The unit tests are compiled while the end-to-end tests wait, and run beside the package's, which use one core."""
     env = _pytest_variables(None)
     with ThreadPoolExecutor(1) as background:
-        builds = [
+        jobs = [
             background.submit(build.build, [f"{folder}_test" for folder in folders], sanitizer, in_background=True)
             for sanitizer, folders in (("address", _unit_folders()), ("thread", list(_THREADED_FOLDERS)))
         ]
         try:
             run(_PYTEST_IN_PARALLEL, env)
+            jobs.append(background.submit(unit, None, []))
             run(_PYTEST_OF_PACKAGE, env)
         except BaseException:
-            for each in builds:
+            for each in jobs:
                 each.cancel()
             raise
-        say("waiting for the unit tests to compile")
-        for each in builds:
+        say("waiting for the unit tests")
+        for each in jobs:
             each.result()
-    unit(None, [])
 
 
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
@@ -87,7 +87,7 @@ def _pytest_variables(sanitizer: str | None) -> dict[str, str]:
     # The module is always the optimised one: a sanitised one would need a sanitised Python.
     build.python_package()
     build.build(["brokered_test"])
-    env = toolchain.runtime_variables(build.program(sanitizer))
+    env = {**toolchain.runtime_variables(build.program(sanitizer)), **folders.in_memory()}
     # Up front, so that no test's deadline includes a download.
     for version in (postgres_install.OLDEST, postgres_install.NEWEST):
         postgres_install.bin_dir(version)

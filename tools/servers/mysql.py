@@ -17,7 +17,7 @@ from pymysql.constants import CLIENT
 
 from tools.dev.folders import cache_dir
 from tools.dev.lock import locked
-from tools.servers import mysql_install
+from tools.servers import folders, mysql_install
 from tools.servers.mysql_install import MARIADB
 from tools.servers.ports import Port
 from tools.servers.postgres import PASSWORD
@@ -77,7 +77,7 @@ class MysqlServer:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            folder = Path(tempfile.mkdtemp(prefix="tailrace-mysql-"))
+            folder = Path(tempfile.mkdtemp(prefix="tailrace-mysql-", dir=folders.parent()))
             self._watchdog = cleanup.enter_context(closing(Watchdog(folder, signal.SIGKILL)))
             self.port = cleanup.enter_context(closing(Port())).number
             self.data_dir = folder / "data"

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import psycopg
 
-from tools.servers import postgres_install
+from tools.servers import folders, postgres_install
 from tools.servers.ports import Port
 from tools.servers.watchdog import Watchdog
 
@@ -205,7 +205,9 @@ def _as_server_user() -> dict[str, Any]:
 def _make_folder() -> Path:
     user = _server_user()
     private_temp = user and not postgres_install.open_to_all(Path(tempfile.gettempdir()))
-    folder = Path(tempfile.mkdtemp(prefix="tailrace-postgres-", dir="/tmp" if private_temp else None))
+    folder = Path(
+        tempfile.mkdtemp(prefix="tailrace-postgres-", dir=folders.parent() or ("/tmp" if private_temp else None))
+    )
     if user:
         shutil.chown(folder, user.pw_uid, user.pw_gid)
     return folder
