@@ -19,6 +19,7 @@ from bench.report import Comparison, Goal, Side, progress
 from bench.servers import Contents, Servers, contents, fresh_servers, require_equal, value
 
 _GOAL = Goal(at_least=1.3)
+_FINAL_GOALS = {"capture": Goal(at_least=2.5), "replicate": Goal(at_least=3)}
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def run(works: Collection[str], options: Options) -> Iterator[Comparison]:
                 Side(side, [load.changes / usage.seconds / 1000 for usage in runs], runs)
                 for side, runs in by_side.items()
             )
-            yield Comparison(f"{work}: {load.title}", "k changes/s", ours, peers, _GOAL)
+            yield Comparison(f"{work}: {load.title}", "k changes/s", ours, peers, _GOAL, _FINAL_GOALS[work])
 
 
 def _measure(

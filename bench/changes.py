@@ -142,11 +142,14 @@ def _compare(
             raise RuntimeError(f"the {name} log gave {len(found)} rows for {title}, which are not the source's")
         usages[name].append(replace(result.usage, peak_bytes=counted[name].usage.peak_bytes))
 
-    def comparison(unit: str, figures: Mapping[str, list[float]], goal: Goal | None = None) -> Comparison:
+    def comparison(
+        unit: str, figures: Mapping[str, list[float]], goal: Goal | None = None, final_goal: Goal | None = None
+    ) -> Comparison:
         large, small = (Side(f"the {name} log", figures[name], usages[name]) for name in ("large", "small"))
-        return Comparison(f"changes: {title}", unit, large, [small], goal)
+        return Comparison(f"changes: {title}", unit, large, [small], goal, final_goal)
 
-    yield comparison("ms", {name: [each.seconds * 1000 for each in usages[name]] for name in asked}, Goal(at_most=1.5))
+    times = {name: [each.seconds * 1000 for each in usages[name]] for name in asked}
+    yield comparison("ms", times, Goal(at_most=1.5), Goal(at_most=1.1))
     yield comparison("MiB read", {name: [each.bytes_read / MIB] for name, each in counted.items()})
     if s3:
         yield comparison("requests", {name: [each.requests] for name, each in counted.items()})

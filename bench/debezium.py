@@ -52,15 +52,23 @@ def run(options: Options) -> Iterator[Comparison]:
 
 
 def _comparisons(load: Load, usages: dict[str, list[Usage]]) -> Iterator[Comparison]:
-    measures: list[tuple[str, Callable[[Usage], float], Goal]] = [
-        ("k changes/s", lambda usage: load.changes / usage.seconds / 1000, Goal(at_least=3)),
-        ("CPU µs/change", lambda usage: usage.program_cpu_seconds / load.changes * 1e6, Goal(at_most=0.2)),
-        ("MiB", lambda usage: usage.peak_bytes / MIB, Goal(at_most=0.2)),
+    measures: list[tuple[str, Callable[[Usage], float], Goal, Goal]] = [
+        ("k changes/s", lambda usage: load.changes / usage.seconds / 1000, Goal(at_least=3), Goal(at_least=10)),
+        (
+            "CPU µs/change",
+            lambda usage: usage.program_cpu_seconds / load.changes * 1e6,
+            Goal(at_most=0.2),
+            Goal(at_most=0.05),
+        ),
+        ("MiB", lambda usage: usage.peak_bytes / MIB, Goal(at_most=0.2), Goal(at_most=0.05)),
     ]
-    for unit, figure, goal in measures:
+    for unit, figure, goal, final_goal in measures:
         sides = {side: Side(side, [figure(usage) for usage in runs], runs) for side, runs in usages.items()}
-        for side in _OURS:
-            yield Comparison(f"debezium: {load.title}", unit, sides[side], [sides[_PEER]], goal)
+        for side, flags in _OURS.items():
+            # The headline is what the defaults do.
+            yield Comparison(
+                f"debezium: {load.title}", unit, sides[side], [sides[_PEER]], goal, None if flags else final_goal
+            )
 
 
 class Topics:

@@ -31,7 +31,7 @@ def run(options: Options) -> Iterator[Comparison]:
             progress(f"copy: {side} took {usage.seconds:.2f} s")
             usages[side].append(usage)
     ours, *peers = (Side(side, [count / usage.seconds / 1000 for usage in runs], runs) for side, runs in usages.items())
-    yield Comparison(f"copy: {count:,} rows", "k rows/s", ours, peers, Goal(at_least=1))
+    yield Comparison(f"copy: {count:,} rows", "k rows/s", ours, peers, Goal(at_least=1), Goal(at_least=2))
 
 
 def _replicate(side: str, servers: Servers) -> tuple[Usage, Contents]:

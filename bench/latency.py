@@ -27,12 +27,12 @@ def run(options: Options) -> Iterator[Comparison]:
         with fresh_servers() as servers:
             results[side].append(_measure(servers, side, seconds))
         progress(f"latency: {side} had a p99 of {results[side][-1].percentiles_ms[99]:.2f} ms")
-    for percentile, goal in ((50, None), (99, Goal(at_most=3))):
+    for percentile, goal, final_goal in ((50, None, None), (99, Goal(at_most=3), Goal(at_most=1.5))):
         ours, *peers = (
             Side(side, [each.percentiles_ms[percentile] for each in runs], [each.usage for each in runs])
             for side, runs in results.items()
         )
-        yield Comparison(f"latency: p{percentile}", "ms", ours, peers, goal)
+        yield Comparison(f"latency: p{percentile}", "ms", ours, peers, goal, final_goal)
 
 
 def _measure(servers: Servers, side: str, seconds: int) -> _Result:

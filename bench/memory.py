@@ -10,7 +10,8 @@ from bench.servers import contents, fresh_servers, require_equal
 
 def run(options: Options) -> Iterator[Comparison]:
     small, large = _measure(options.scaled(1_000_000)), _measure(options.scaled(10_000_000))
-    yield Comparison("memory: one transaction", "MiB", large, [small], Goal(at_most=1.2, figure_under=512))
+    goals = Goal(at_most=1.2, figure_under=512), Goal(at_most=1.2, figure_under=256)
+    yield Comparison("memory: one transaction", "MiB", large, [small], *goals)
 
 
 def _measure(count: int) -> Side:

@@ -41,6 +41,9 @@ class Goal:
     def met(self, ours: float, theirs: float) -> bool:
         return self.at_least <= ours / theirs <= self.at_most and ours < self.figure_under
 
+    def verdict(self, ours: float, theirs: float, unit: str) -> str:
+        return f"{self.describe(unit)}: {'met' if self.met(ours, theirs) else 'MISSED'}"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -49,10 +52,19 @@ class Comparison:
     ours: Side
     peers: list[Side]
     goal: Goal | None
+    final_goal: Goal | None = None  # Makes it a headline, of which `goal` is the first aim.
+
+    @property
+    def best_peer(self) -> Side | None:
+        best = max if self.goal and self.goal.at_least else min
+        return best(self.peers, key=lambda peer: peer.figure, default=None)
 
 
 def table(comparisons: Iterable[Comparison]) -> str:
-    lines = [_HEADINGS, *(row for comparison in comparisons for row in _rows(comparison))]
+    return markdown([_HEADINGS, *(row for comparison in comparisons for row in _rows(comparison))])
+
+
+def markdown(lines: Iterable[Iterable[str]]) -> str:
     cells = [[cell.replace("|", "\\|") for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
@@ -62,8 +74,8 @@ def table(comparisons: Iterable[Comparison]) -> str:
 def _rows(comparison: Comparison) -> Iterator[tuple[str, ...]]:
     """Our row has the ratio to the best peer, which is the one that the target is about."""
     ours, goal = comparison.ours, comparison.goal
-    best = (max if goal and goal.at_least else min)((peer.figure for peer in comparison.peers), default=1)
-    verdict = f"{goal.describe(comparison.unit)}: {'met' if goal.met(ours.figure, best) else 'MISSED'}" if goal else ""
+    best = comparison.best_peer.figure if comparison.best_peer else 1
+    verdict = goal.verdict(ours.figure, best, comparison.unit) if goal else ""
     yield (
         comparison.work,
         *_cells(ours, comparison.unit),

@@ -33,7 +33,8 @@ def run(options: Options) -> Iterator[Comparison]:
             ours, theirs = (
                 _side(_SIDES[side], [each[stage] for each in runs[side]], rows * batches) for side in _SIDES
             )
-            yield Comparison(f"topics: {rows:,}-row batches, {stage}", "rows/s", ours, [theirs], Goal(at_least=5))
+            goals = Goal(at_least=5), Goal(at_least=50) if stage in _STAGES else None
+            yield Comparison(f"topics: {rows:,}-row batches, {stage}", "rows/s", ours, [theirs], *goals)
 
 
 def notes() -> str:

@@ -72,7 +72,8 @@ def _compare(name: str, workload: Workload, peer: KafkaStreams | None, options: 
         Side(SIDES[side], [workload.changes / usage.seconds / 1000 for usage in runs], runs)
         for side, runs in usages.items()
     )
-    return Comparison(f"views: {workload.title}", "k changes/s", first, others, Goal(at_least=2) if others else None)
+    goals = Goal(at_least=2) if others else None, Goal(at_least=5) if name == "join" else None
+    return Comparison(f"views: {workload.title}", "k changes/s", first, others, *goals)
 
 
 def _measure_tailrace(prepared: Path) -> tuple[Usage, Digest]:
