@@ -5,9 +5,13 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 
+# Each folder of src/connectors makes the library tailrace_<folder>.
+file(GLOB connector_folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/connectors/*/CMakeLists.txt)
+list(TRANSFORM connector_folders REPLACE "/CMakeLists.txt" "")
+list(TRANSFORM connector_folders REPLACE "connectors/" "tailrace_" OUTPUT_VARIABLE connector_libraries)
+
 foreach(folder base change log state query formats records pipeline storage archive registry events topics views
-        connectors/postgres connectors/mysql connectors/sqlite connectors/cassandra connectors/dynamodb
-        connectors/duckdb connectors/iceberg connectors/parquet connectors/kafka connectors/nats connectors/webhook
+        ${connector_folders}
         control cluster migrations deploy fleet server cli)
     add_subdirectory(src/${folder})
 endforeach()

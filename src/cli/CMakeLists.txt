@@ -3,9 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(tailrace_cli STATIC ${sources})
 target_link_libraries(tailrace_cli PUBLIC tailrace_control
-    PRIVATE tailrace_dynamodb
-    PRIVATE tailrace_deploy tailrace_migrations tailrace_formats tailrace_postgres tailrace_mysql tailrace_duckdb tailrace_iceberg tailrace_parquet tailrace_kafka
-    tailrace_sqlite tailrace_nats tailrace_webhook tailrace_cassandra tailrace_server tailrace_storage tailrace_warnings nlohmann_json::nlohmann_json)
+    PRIVATE ${connector_libraries} tailrace_deploy tailrace_migrations tailrace_formats
+    tailrace_server tailrace_storage tailrace_warnings nlohmann_json::nlohmann_json)
 
 add_executable(tailrace main.cc)
 target_link_libraries(tailrace PRIVATE tailrace_cli tailrace_warnings CLI11::CLI11)

@@ -125,14 +125,23 @@ Endpoint parquet_endpoint(const parquet_log::Address& address) {
 }
 
 template <typename Address>
-Endpoint event_endpoint(const std::string& text, const char* name,
-                        std::unique_ptr<Sink> (*make_sink)(const Address&, const SinkOptions&)) {
+using MakeSink = std::unique_ptr<Sink> (*)(const Address&, const SinkOptions&);
+
+// For a connector that is a sink and no more. `name` is the sink's, unless the user gives one.
+template <typename Address>
+Endpoint sink_endpoint(const std::string& text, const char* name, MakeSink<Address> make_sink) {
     const Address address{text};
     return {.secret_address = text,
             .label = address.label,
             .database = name,
-            .make_sink = std::bind_front(make_sink, address),
-            .sends_events = true};
+            .make_sink = std::bind_front(make_sink, address)};
+}
+
+template <typename Address>
+Endpoint event_endpoint(const std::string& text, const char* name, MakeSink<Address> make_sink) {
+    Endpoint endpoint = sink_endpoint(text, name, make_sink);
+    endpoint.sends_events = true;
+    return endpoint;
 }
 
 Endpoint kafka_endpoint(const std::string& text) {
