@@ -28,6 +28,8 @@ usage: ./dev COMMAND
   fmt [PATH..]             format C++, Python and the console in place
   bench [NAME] [ARG..]     measure tailrace beside its peers (see ./dev bench --help)
   soak [NAME] [ARG..]      run one of the long tests in tests/soak, or all
+  record interface         list the commands, flags, routes and Python calls that later versions must keep
+  record data VERSION      keep a data directory and targets that later versions must go on from
   fuzz [NAME] [ARG..]      run a libFuzzer target, or each, for --seconds (120); libFuzzer's flags may follow
 
 build and test take --sanitize address|thread. `test --sanitize S [ARG..]` runs pytest against a sanitised program.
@@ -45,6 +47,7 @@ def main(arguments: Sequence[str]) -> int:
         "lint": _lint,
         "package": _package,
         "python": _python,
+        "record": _record,
         "soak": _soak,
         "test": _test,
     }
@@ -125,6 +128,10 @@ def _demo(arguments: Sequence[str]) -> None:
 
 def _bench(arguments: Sequence[str]) -> None:
     become(["python", "-m", "bench", *arguments], toolchain.runtime_variables(build.python_package()))
+
+
+def _record(arguments: Sequence[str]) -> None:
+    become(["python", "-m", "tests.compatibility", *arguments], toolchain.runtime_variables(build.python_package()))
 
 
 def _package(arguments: Sequence[str]) -> None:

@@ -1,0 +1,1 @@
+"""What every later version is held to, and the recording of it."""
