@@ -473,7 +473,9 @@ Exit run(std::span<char*> typed) {
     CLI::App* check = add_command(app, arguments, "check", "List every problem that sync would meet; changes nothing",
                                   check_examples);
     add_pipeline_options(*check, arguments);
-    check->get_option("SOURCE")->description("The database to capture, or a YAML file or a folder of them")->required(false);
+    check->get_option("SOURCE")
+        ->description("The database to capture, or a YAML file or a folder of them")
+        ->required(false);
     add_connector_options(*check, arguments);
     check->add_flag("--offline", arguments.offline, "Check the files alone: connect to nothing, and resolve no secret");
     check->add_flag("--sql", arguments.sql, "Print the fixes as a script for the database's owner");

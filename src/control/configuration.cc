@@ -364,11 +364,10 @@ std::vector<SyncRequest> to_requests(Configuration& configuration, const DataDir
         }
     };
     for (const Part& source : configuration.sources) {
-        attempt(source,
-                [&] {
-requests.push_back(request_source(directory, source.name, source.definition, resolve));
-requests.append_range(request_readers(requests.back(), configuration));
-});
+        attempt(source, [&] {
+            requests.push_back(request_source(directory, source.name, source.definition, resolve));
+            requests.append_range(request_readers(requests.back(), configuration));
+        });
     }
     const auto is_from_views = [](const Part& sink) { return std::ranges::contains(sink.from, views::source_name); };
     if (!std::ranges::contains(configuration.sources, views::source_name, &Part::name) &&

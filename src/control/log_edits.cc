@@ -67,9 +67,11 @@ struct TableErasure {
 void erase_rows(const DataDirectory& directory, const Order& order, const LogInHand& hand,
                 const std::stop_token& stop) {
     if (const std::vector<std::string> readers = readers_of(directory, order.source); !readers.empty()) {
-        throw Error{ErrorKind::needs_person,
-                    fmt::format("nothing was erased: the logs of the readers of {} may have those rows too", order.source),
-                    fmt::format("Stop tailrace, `tailrace drop` each of {}, and erase again. They come back empty.", join(readers))};
+        throw Error{
+            ErrorKind::needs_person,
+            fmt::format("nothing was erased: the logs of the readers of {} may have those rows too", order.source),
+            fmt::format("Stop tailrace, `tailrace drop` each of {}, and erase again. They come back empty.",
+                        join(readers))};
     }
     CaptureState state;
     hand.while_still([&] {

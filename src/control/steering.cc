@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "control/names.h"
-#include "log/common_files.h"
 #include "control/source_readers.h"
+#include "log/common_files.h"
 #include "views/report.h"
 
 namespace tailrace {

@@ -154,10 +154,10 @@ private:
     void borrow(Ticket ticket, const Orders::Table& table, const Orders::Shard& lent) {
         // The source knows how far the shard had been read before, and goes by the later of the two.
         const Clock::time_point long_ago = Clock::now() - std::chrono::years{1};
-        shards_.emplace(
-            ticket, Borrowed{std::make_shared<const Layout>(table.schema, service_.address(), options_.concealment),
-                             {table.stream, lent.id, lent.sequence, {}, table.has_both_images},
-                             ShardPace{service_.address(), long_ago}});
+        shards_.emplace(ticket,
+                        Borrowed{std::make_shared<const Layout>(table.schema, service_.address(), options_.concealment),
+                                 {table.stream, lent.id, lent.sequence, {}, table.has_both_images},
+                                 ShardPace{service_.address(), long_ago}});
     }
 
     // Nothing waits for its answer.
@@ -261,7 +261,9 @@ private:
 class ReaderSource final : public Source {
 public:
     ReaderSource(Address address, SourceOptions options)
-        : address_(std::move(address)), options_(std::move(options)), link_(options_.as_reader.value_or(ReaderLink{})) {}
+        : address_(std::move(address)),
+          options_(std::move(options)),
+          link_(options_.as_reader.value_or(ReaderLink{})) {}
 
     [[nodiscard]] SourceTraits traits() const override { return {.exact_positions = true}; }
     // Whoever waits for it to catch up need not.
@@ -291,9 +293,9 @@ public:
 private:
     [[nodiscard]] Problems problems_with(const CaptureState& state) const {
         if (state.source_identity.empty() || state.source_identity == reader_identity) return {};
-        return {{fmt::format("a reader needs the name {}, which has the log of another source", link_.name),
-                 fmt::format("Leave split out, or if that source is gone for good, run `tailrace drop {}`.",
-                             link_.name)}};
+        return {
+            {fmt::format("a reader needs the name {}, which has the log of another source", link_.name),
+             fmt::format("Leave split out, or if that source is gone for good, run `tailrace drop {}`.", link_.name)}};
     }
 
     const Address address_;
