@@ -10,6 +10,7 @@
 
 #include "base/error_code.h"
 #include "base/report.h"
+#include "log/commons.h"
 #include "pipeline/capture_desk.h"
 #include "pipeline/delivery_start.h"
 #include "pipeline/delivery_tables.h"
@@ -409,8 +410,18 @@ private:
 bool deliver(const Log& log, Sink& sink, const DeliveryOptions& options, SharedProgress& progress,
              const std::stop_token& log_complete, const std::stop_token& stop) {
     Sessions sessions{log, sink, options, progress};
+    std::optional<Offset> doubted_at;
     return run_with_retries(options.name, options.retry, progress, stop, [&](const std::function<void()>& progressed) {
-        sessions.attempt(progressed, log_complete, stop);
+        try {
+            sessions.attempt(progressed, log_complete, stop);
+        } catch (const Error& error) {
+            // A former owner may have been at the target for a moment. So a stop counts if a new session meets it too.
+            const Offset offset = progress.with([](const Progress& shown) { return shown.offset; });
+            if (error.kind() != ErrorKind::needs_person || !common_place(options.feed.folder) ||
+                std::exchange(doubted_at, offset) == offset)
+                throw;
+            throw Error{ErrorKind::passing, error.message()};
+        }
     });
 }
 

@@ -12,6 +12,7 @@
 
 #include "connectors/kafka/client.h"
 #include "events/sink.h"
+#include "log/commons.h"
 #include "records/names.h"
 
 namespace tailrace::kafka {
@@ -43,10 +44,11 @@ Ledger read_ledger_topic(const Address& address, const std::string& topic, const
 class Producer final : public events::Outlet {
 public:
     Producer(const Address& address, const std::string& id, std::string ledger_topic, const events::Options& options,
-             const std::stop_token& stop)
+             bool has_rivals, const std::stop_token& stop)
         : address_(address),
           ledger_topic_(std::move(ledger_topic)),
           options_(options),
+          has_rivals_(has_rivals),
           stop_(stop),
           client_(address, RD_KAFKA_PRODUCER,
                   {{"transactional.id", id},
@@ -153,10 +155,13 @@ private:
 
     [[noreturn]] void fail(std::string_view doing, const Failure& failure) {
         client_.poll(0);
-        if (refusal_) throw Error{*refusal_};
         const rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(client_.raw(), nullptr, 0);
-        throw client_.error(doing, fatal != RD_KAFKA_RESP_ERR_NO_ERROR ? fatal : rd_kafka_error_code(failure.get()),
-                            rd_kafka_error_string(failure.get()));
+        const rd_kafka_resp_err_t code =
+            fatal != RD_KAFKA_RESP_ERR_NO_ERROR ? fatal : rd_kafka_error_code(failure.get());
+        if (has_rivals_ && (code == RD_KAFKA_RESP_ERR__FENCED || code == RD_KAFKA_RESP_ERR_PRODUCER_FENCED))
+            throw Error{ErrorKind::passing, fmt::format("another worker has begun to write to {}", address_.label)};
+        if (refusal_) throw Error{*refusal_};
+        throw client_.error(doing, code, rd_kafka_error_string(failure.get()));
     }
 
     // Any other failure ends the session, and the next one aborts the transaction.
@@ -171,6 +176,7 @@ private:
     const Address& address_;
     const std::string ledger_topic_;
     const events::Options& options_;
+    const bool has_rivals_;  // In a cluster, a former owner may fence this one for a moment.
     const std::stop_token stop_;
     std::optional<Error> refusal_;
     std::size_t refused_bytes_ = 0;
@@ -192,7 +198,8 @@ public:
 
     std::unique_ptr<events::Outlet> open(const Feed& feed, const events::Options& options,
                                          const std::stop_token& stop) override {
-        return std::make_unique<Producer>(address_, id(feed), ledger_topic(feed), options, stop);
+        return std::make_unique<Producer>(address_, id(feed), ledger_topic(feed), options,
+                                          static_cast<bool>(common_place(feed.folder)), stop);
     }
 
     Ledger read_ledger(const Feed& feed, const std::stop_token& stop) override {

@@ -92,7 +92,8 @@ std::optional<Event> BinlogLink::next() {
 Error BinlogLink::explained(const Error& error) const {
     const std::string said = lower_case(error.message());
     if (said.contains("same server_uuid/server_id") || said.contains("same server_id")) {
-        return {ErrorKind::needs_person,
+        // In a cluster it may be the last owner, which has yet to learn that it is.
+        return {connection_.reached().badge.empty() ? ErrorKind::needs_person : ErrorKind::passing,
                 fmt::format("another reader of the binlog has connected with server id {}, which ends this one",
                             server_id_),
                 "Stop that one, or give each its own, with ?server_id=NUMBER in the address."};

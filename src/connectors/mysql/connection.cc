@@ -14,6 +14,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "connectors/mysql/handover.h"
 
 namespace tailrace::mysql {
 namespace {
@@ -109,6 +110,7 @@ Connection::Connection(const Address& address, std::stop_token stop, Options opt
     on_stop_.emplace(stop_, [this] { hang_up(); });
     try {
         execute(fmt::format(session_settings, is_mariadb_ ? "max_statement_time" : "max_execution_time"));
+        put_on_badge(*this);
         if (!address_.pinned_server.empty() && server_of(*this) != address_.pinned_server)
             throw Error{ErrorKind::passing, address_.label + " now leads to another server",
                         "Give an address that leads to one server at a time."};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "connectors/mysql/handover.h"
 #include "connectors/mysql/sink_parking.h"
 #include "connectors/mysql/sink_survey.h"
 #include "connectors/mysql/sink_tables.h"
@@ -20,6 +21,7 @@ public:
           writer_(address, stop),
           definer_(writer_, ledger_, stop) {
         Connection& connection = writer_.connection;
+        evict_others(connection, stop);
         if (!ledger_.exists(connection)) ledger_.make(connection);
         if (const auto progress = ledger_.progress(connection, Ledger::Reading::after_commits)) {
             state_.checkpoint = progress->checkpoint;
@@ -173,7 +175,8 @@ public:
 
     std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) override {
         throw_first(check_options(options_));
-        return std::make_unique<WritingSession>(address_, options_, feed, stop);
+        const Address address = badged(address_, feed.folder, feed.log, "sink " + options_.state_schema);
+        return std::make_unique<WritingSession>(address, options_, feed, stop);
     }
 
     void remove(const Feed& feed) override {

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "connectors/mysql/details.h"
+#include "connectors/mysql/handover.h"
 #include "connectors/mysql/source_chunks.h"
 #include "connectors/mysql/source_review.h"
 #include "connectors/mysql/source_secrets.h"
@@ -196,7 +197,10 @@ public:
     }
 
     std::unique_ptr<SourceSession> open(Recorder& recorder, const std::stop_token& stop) override {
-        std::unique_ptr<SourceContext> context = reach(address_, options_, recorder.state(), stop);
+        const Address address = badged(address_, options_.folder, recorder.log_id(), "source");
+        std::unique_ptr<SourceContext> context = reach(address, options_, recorder.state(), stop);
+        if (!address.badge.empty()) recorder.expect_unfenced();
+        evict_others(*context->control, stop);
         std::vector<SchemaPtr> tables;
         for (const auto& [id, table] : recorder.state().tables) tables.push_back(table.schema);
         throw_first(check_settings(*context, tables));

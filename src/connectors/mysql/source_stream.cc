@@ -26,7 +26,9 @@ std::uint32_t server_id_for(const SourceContext& context) {
     std::array<char, 256> host{};
     gethostname(host.data(), host.size() - 1);
     const SourceOptions& options = context.options;
-    const std::string seed = fmt::format("{} {} {}", host.data(), options.name, options.spool.string());
+    const std::string& badge = context.address.badge;
+    const std::string seed =
+        !badge.empty() ? badge : fmt::format("{} {} {}", host.data(), options.name, options.spool.string());
     return context.address.server_id.value_or(static_cast<std::uint32_t>(XXH3_64bits(seed.data(), seed.size())) |
                                               (1U << 30U));
 }

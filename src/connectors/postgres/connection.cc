@@ -45,6 +45,7 @@ Connection::Connection(const Address& address, std::stop_token stop, Mode mode) 
     connect(address, mode);
     longest_silence = connect_timeout(raw());
     pin_settings();
+    if (address.badge) execute(fmt::format("SELECT pg_advisory_lock_shared({})", *address.badge));
     longest_silence.reset();
     // A proxy, or a name that has moved, may lead elsewhere from one connection to the next.
     if (!address.server_started().empty() && address.server_started() != server_started_)

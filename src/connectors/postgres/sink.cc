@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/handover.h"
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/sink_details.h"
 #include "connectors/postgres/sink_neighbours.h"
@@ -45,7 +46,8 @@ void try_origin(Connection& connection) {
 }
 
 // Returns the level at which a commit is as durable as the target's own.
-std::string prepare(Connection& connection) {
+std::string prepare(Connection& connection, const Address& address, const std::stop_token& stop) {
+    evict_others(connection, address, stop);
     const std::string usual = connection.execute("SHOW synchronous_commit").first().text();
     connection.execute(apply_settings);
     try_replica_role(connection);
@@ -72,7 +74,7 @@ public:
         : feed_(feed),
           connect_(std::bind_front(&connect, address)),
           connection_(address, stop),
-          make_durable_(fmt::format("SET LOCAL synchronous_commit = {}", literal(prepare(connection_)))),
+          make_durable_(fmt::format("SET LOCAL synchronous_commit = {}", literal(prepare(connection_, address, stop)))),
           definer_(connection_, options, std::bind_front(connect_, stop)),
           bookkeeper_(connection_, {.allow_drops = true}),
           ledger_(connection_, feed, options.state_schema),
@@ -400,11 +402,13 @@ public:
     }
 
     std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) override {
-        return std::make_unique<Session>(address_, options_, feed, stop);
+        return std::make_unique<Session>(as_writer_of(feed), options_, feed, stop);
     }
 
     void remove(const Feed& feed) override {
-        Connection connection{address_, {}};
+        const Address address = as_writer_of(feed);
+        Connection connection{address, {}};
+        evict_others(connection, address, {});
         Ledger ledger{connection, feed, options_.state_schema};
         if (ledger.format() == 0) return;
         connection.execute("SET lock_timeout = '10s'; BEGIN");
@@ -453,6 +457,11 @@ public:
     }
 
 private:
+    // One badge for each checkpoint.
+    [[nodiscard]] Address as_writer_of(const Feed& feed) const {
+        return badged(address_, feed.folder, feed.log, "sink " + options_.state_schema);
+    }
+
     const Address address_;
     const SinkOptions options_;
 };

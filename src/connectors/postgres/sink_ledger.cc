@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "log/commons.h"
+
 namespace tailrace::postgres {
 namespace {
 
@@ -84,7 +86,8 @@ Checkpoint checkpoint_in(Fields row) {
             {row.text()}};
 }
 
-Error second_writer() {
+Error second_writer(const Feed& feed) {
+    if (common_place(feed.folder)) return {ErrorKind::passing, "another worker has moved the target's checkpoint"};
     return {ErrorKind::needs_person,
             "the target's checkpoint was changed by another writer, or the target was restored under us",
             "Make sure that only one tailrace writes to these tables, then run the same command again."};
@@ -159,7 +162,7 @@ Checkpoint Ledger::read_checkpoint() {
     const Result found = connection_.query(
         fmt::format("SELECT {} FROM {} WHERE log_id = $1 FOR UPDATE", checkpoint_fields, table("checkpoints")),
         {feed_.log.hex});
-    if (found.empty()) throw second_writer();
+    if (found.empty()) throw second_writer(feed_);
     return checkpoint_in(found.first());
 }
 
@@ -179,7 +182,7 @@ void Ledger::expect_checkpoint(const Cursor& known) {
     const Result found = connection_.query(
         fmt::format("SELECT FROM {} WHERE log_id = $1 AND epoch = $2 AND next_offset = $3", table("checkpoints")),
         {feed_.log.hex, hex(known.epoch), digits(known.offset)});
-    if (found.empty()) throw second_writer();
+    if (found.empty()) throw second_writer(feed_);
 }
 
 std::string Ledger::claims_query() {

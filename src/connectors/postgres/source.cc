@@ -4,6 +4,7 @@
 
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/handover.h"
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/source_health.h"
 #include "connectors/postgres/source_history.h"
@@ -11,6 +12,7 @@
 #include "connectors/postgres/source_session.h"
 #include "connectors/postgres/source_spool.h"
 #include "connectors/postgres/trigger_source.h"
+#include "log/commons.h"
 #include "pipeline/recorder.h"
 #include "pipeline/source_checks.h"
 
@@ -69,7 +71,7 @@ public:
     }
 
     std::unique_ptr<SourceSession> open(Recorder& recorder, const std::stop_token& stop) override {
-        Reached reached = reach_server(address_, recorder.state(), options_, stop);
+        Reached reached = reach_as_owner(recorder, stop);
         last_reached_ = reached.address;
         return open_session(std::move(reached), options_, stall_restarts_, recorder, stop);
     }
@@ -122,6 +124,18 @@ private:
         return problem;
     }
 
+    // The last owner may have taken up every WAL sender.
+    Reached reach_as_owner(Recorder& recorder, const std::stop_token& stop) const {
+        const Address address = badged(address_, options_.folder, recorder.log_id(), "source");
+        try {
+            return reach_server(address, recorder.state(), options_, stop);
+        } catch (const Error& error) {
+            if (address.badge && error.code() == sqlstate::too_many_connections)
+                evict_former_owners(*connect_control(address, options_, stop), address, recorder, stop);
+            throw;
+        }
+    }
+
     [[nodiscard]] std::string own_objects() const {
         if (!options_.manage_publication) return "replication slot " + slot_;
         const std::string publication = publication_name(options_);
@@ -150,7 +164,9 @@ private:
         if (slot && capturing) slot->confirmed = {};
         const bool taking_over = takes_over(state, slot, options_);
         const bool copying = !taking_over && (!state.any_in_log() || !state.awaiting_copy().empty());
-        found.problems = check_settings(*control, (slot ? 0 : 1) + (copying ? 1 : 0));
+        // A worker that hangs in a copy has the slot that the next will need, until that one opens the source.
+        const bool may_free_slot = common_place(options_.folder) && !state.position.encoded.empty();
+        found.problems = check_settings(*control, (slot ? 0 : 1) + (copying && !may_free_slot ? 1 : 0));
         const auto wanted = [&](const ListedRelation& listed) { return is_of_interest(listed, state, options_); };
         const Catalog catalog = read_catalog(*control, options_, wanted);
         if (reached) {

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "connectors/postgres/details.h"
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/handover.h"
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/source_chunks.h"
 #include "connectors/postgres/source_health.h"
@@ -45,6 +46,7 @@ public:
           server_(std::move(reached.server)),
           control_(connect_control(address_, options, stop)),
           tables_(*control_, options, recorder, stop) {
+        evict_former_owners(*control_, address_, recorder_, stop_);
         const std::optional<Slot> slot = checked_slot();
         if (!slot || !continuing_spool(state(), options_)) discard_spool(options_.spool);
         if (state().source_identity.empty()) recorder_.mark(mark::SourceBound{server_.identity});

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "connectors/postgres/connection.h"
+#include "connectors/postgres/handover.h"
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/source_review.h"
 #include "connectors/postgres/source_session.h"
@@ -54,12 +55,14 @@ public:
     }
 
     std::unique_ptr<SourceSession> open(Recorder& recorder, const std::stop_token& stop) override {
-        std::unique_ptr<Connection> control = connect_control(address_, options_, stop);
+        const Address address = badged(address_, options_.folder, recorder.log_id(), "source");
+        std::unique_ptr<Connection> control = connect_control(address, options_, stop);
         if (control->query("SELECT pg_is_in_recovery()").first().flag())
             throw Error{ErrorKind::passing, on_a_standby().message(), on_a_standby().remedy()};
-        last_reached_ = control->pinned(address_);
+        last_reached_ = control->pinned(address);
         const std::string identity = identify(*control);
         check_identity(recorder.state(), identity);
+        evict_former_owners(*control, address, recorder, stop);
         const TriggerPosition position = TriggerPosition::decode(recorder.state().position);
         if (auto broken = break_in_audit(read_audit_state(*control, schema_), position, schema_)) throw Error{*broken};
         if (recorder.state().source_identity.empty()) recorder.mark(mark::SourceBound{identity});
