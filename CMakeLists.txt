@@ -10,7 +10,7 @@ file(GLOB connector_folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
 list(TRANSFORM connector_folders REPLACE "/CMakeLists.txt" "")
 list(TRANSFORM connector_folders REPLACE "connectors/" "tailrace_" OUTPUT_VARIABLE connector_libraries)
 
-foreach(folder base change log state query formats records pipeline storage archive registry events topics views
+foreach(folder base change log state query formats records storage pipeline archive registry events topics views
         ${connector_folders}
         control cluster migrations deploy fleet server cli)
     add_subdirectory(src/${folder})

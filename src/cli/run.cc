@@ -17,7 +17,7 @@
 #include "fleet/fleet.h"
 #include "log/common_files.h"
 #include "log/commons.h"
-#include "storage/store_address.h"
+#include "pipeline/state_copy.h"
 
 namespace tailrace::cli {
 namespace {
@@ -31,13 +31,7 @@ std::string worker_name(const Arguments& arguments) {
 // Like the files, it holds for the whole cluster until a worker is started with another.
 void store_state_copy(const DataDirectory& directory, const std::string& address) {
     if (address.empty()) return;
-    if (address != "none") {
-        std::string_view place = address;
-        storage::Parameters parameters = storage::Parameters::cut_from(place);
-        const storage::StoreAddress store{place, parameters};
-        parameters.expect_no_more();
-        store.check_access({});
-    }
+    if (address != "none") check_state_copy_address(address);
     common::write(directory.root() / "state-copy", address != "none" ? common::Contents{address} : std::nullopt);
 }
 

@@ -8,6 +8,8 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "pipeline/pipeline.h"
+#include "pipeline/state_copy.h"
+#include "views/definition.h"
 #include "views/site.h"
 
 namespace tailrace {
@@ -35,7 +37,9 @@ Offset retention_floor(const Log& log, const std::vector<SinkRecord>& sinks) {
 Offset floor_for_views(const Log& log, const std::filesystem::path& folder, const SourceSettings& settings) {
     const std::optional<Offset> needed = views::needed_by_views(folder, log.id());
     const bool is_full = settings.archive.empty() && settings.disk_limit && log.stored_bytes() > *settings.disk_limit;
-    return needed && *needed >= log.begin() && !is_full ? *needed : log.end();
+    if (is_full) return log.end();
+    return std::min({needed && *needed >= log.begin() ? *needed : log.end(), floor_for_copy(log, folder / "rows"),
+                     floor_for_copy(log, folder.parent_path() / views::source_name / "state")});
 }
 
 LogKeeper::LogKeeper(Log& log, std::filesystem::path folder, const SourceSettings& settings, Catalog& catalog,

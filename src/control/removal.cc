@@ -6,6 +6,7 @@
 #include "control/request.h"
 #include "log/common_files.h"
 #include "pipeline/sink_deduper.h"
+#include "pipeline/state_copy.h"
 
 namespace tailrace {
 namespace {
@@ -60,6 +61,7 @@ void remove_source(const DataDirectory& directory, const std::string& name, Reso
                     error.remedy() + " If the source is gone for good, delete the data directory instead."};
     }
     for (const SinkRecord& sink : catalog.sinks_of(name)) remove_checkpoint(sink, record->feed, resolve);
+    for (const char* store : {"rows", "state"}) remove_state_copy(directory.source(name) / store);
     if (before_files) before_files();
     common::forget(directory.source(name));
     remove_files(directory.source(name));

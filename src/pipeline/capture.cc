@@ -25,6 +25,7 @@
 #include "base/error_code.h"
 #include "base/report.h"
 #include "base/text.h"
+#include "log/commons.h"
 #include "pipeline/copy_queue.h"
 #include "pipeline/copy_scheduler.h"
 #include "pipeline/errands.h"
@@ -87,7 +88,7 @@ struct Undertaking {
 
 class Capture {
 public:
-    Capture(Source& source, Log& log, const CaptureOptions& options, SharedProgress& progress,
+    Capture(Source& source, Recorder& recorder, const CaptureOptions& options, SharedProgress& progress,
             const std::stop_token& stop, const std::function<void()>& progressed, Undertaking& undertaking)
         : options_(options),
           progress_(progress),
@@ -95,7 +96,7 @@ public:
           progressed_(progressed),
           goal_(undertaking.goal),
           errands_(undertaking.errands),
-          recorder_(log, progress, options.row_store),
+          recorder_(recorder),
           session_(source.open(recorder_, stop)),
           parts_{source, *session_, recorder_, options, progress} {}
 
@@ -391,7 +392,7 @@ private:
     const std::function<void()>& progressed_;
     Position& goal_;
     Errands& errands_;
-    Recorder recorder_;
+    Recorder& recorder_;
     std::unique_ptr<SourceSession> session_;
     const CaptureParts parts_;
     CopyScheduler copies_{parts_};
@@ -408,6 +409,13 @@ private:
     Interval catalog_{catalog_period};
     Interval confirm_{confirm_period};
 };
+
+// To a worker that has been replaced unawares, the source seems to have gone on without the log. That is a gap only if
+// the log still stands where that worker left it.
+void expect_log_at(const Position& position, Log& log, SharedProgress& progress) {
+    if (Recorder{log, progress}.state().position != position)
+        throw Error{ErrorKind::passing, "the log has gone on since the source was looked at"};
+}
 
 // A crash between the two steps leaves a gap, as before.
 void start_new_history(Source& source, Log& log, SharedProgress& progress, const std::stop_token& stop) {
@@ -427,10 +435,15 @@ bool capture(Source& source, Log& log, const CaptureOptions& options, SharedProg
     check(!options.confirm_for_sinks || options.desk != nullptr, "sinks acknowledge through a desk");
     Undertaking undertaking{.errands = Errands{options.desk}};
     return run_with_retries(options.name, options.retry, progress, stop, [&](const std::function<void()>& progressed) {
+        std::optional<Recorder> recorder{std::in_place, log, progress, options.row_store, stop};
         try {
-            Capture{source, log, options, progress, stop, progressed, undertaking}.run();
+            Capture{source, *recorder, options, progress, stop, progressed, undertaking}.run();
         } catch (const Error& error) {
-            if (error.code() != error_code::history_gap || options.on_gap != GapPolicy::recopy) throw;
+            if (error.code() != error_code::history_gap) throw;
+            const Position durable = recorder->durable_position();
+            recorder.reset();
+            if (common_place(options.row_store)) expect_log_at(durable, log, progress);
+            if (options.on_gap != GapPolicy::recopy) throw;
             start_new_history(source, log, progress, stop);
             undertaking.goal = {};
             undertaking.errands.forget_positions();

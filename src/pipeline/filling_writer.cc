@@ -1,15 +1,18 @@
 // Filling in at delivery could not work, since sinks are at different offsets. Here there is one present.
 //
 // The store is settled only after the log's sync, and at a start it reads the entries that it lacks. Those were filled
-// when they were written, so it needs nothing of its own to apply them, and may have applied some already.
+// when they were written, so it needs nothing of its own to apply them, and may have applied some already. For the same
+// reason a copy of any age, or nothing at all and the whole log, gives the very store that another worker had.
 #include "pipeline/filling_writer.h"
 
 #include <algorithm>
 #include <ranges>
 
+#include "base/report.h"
 #include "change/piece.h"
 #include "change/rewrite.h"
 #include "pipeline/kept_rows.h"
+#include "pipeline/state_copy.h"
 
 namespace tailrace {
 namespace {
@@ -35,13 +38,20 @@ bool has_whole_old_row(const Change& change) {
 
 class FillingWriter final : public LogWriter {
 public:
-    FillingWriter(Log& log, const std::filesystem::path& folder)
-        : log_(log), writer_(log.open_writer()), rows_(folder) {
-        if (const std::optional<Cursor> cursor = rows_.cursor();
-            cursor && (cursor->offset < log_.whole_from() || log_.cursor_at(cursor->offset) != cursor)) {
-            rows_.discard();
+    FillingWriter(const Log& log, std::unique_ptr<LogWriter> writer, const CaptureState& state,
+                  const std::filesystem::path& folder, const std::stop_token& stop)
+        : log_(log), writer_(std::move(writer)), first_(state.offset), rows_(folder), copier_(folder) {
+        if (rows_.cursor() && !goes_on_from(*rows_.cursor())) rows_.discard();
+        const auto is_kept = [](const CapturedTable& table) { return table.keeping != Keeping::none; };
+        const bool restores =
+            std::ranges::any_of(std::views::values(state.tables), is_kept) && is_state_restored(folder);
+        if (restores) take_newer_copy(stop);
+        if (rows_.cursor()) {
+            catch_up(rows_.cursor()->offset, stop);
+        } else if (restores && log_.whole_from() == Offset{} && log_.edits().erased_before == Offset{}) {
+            report::info(folder.parent_path().filename().string() + ": rebuilding the row store from the log");
+            catch_up(Offset{}, stop);
         }
-        if (rows_.cursor()) catch_up();
     }
 
     [[nodiscard]] std::set<TableId> tables() const { return rows_.tables(); }
@@ -58,6 +68,7 @@ public:
         }
         keep(frame);
         if (!ends_entry) return;
+        end_ = next(end_);
         rows_.end_entry();
         if (rows_.must_settle()) sync();
     }
@@ -75,14 +86,28 @@ public:
     }
 
 private:
-    void catch_up() {
-        const Cursor from = *rows_.cursor();
-        const std::unique_ptr<LogReader> reader = log_.read_from(from.offset);
+    [[nodiscard]] bool goes_on_from(const Cursor& cursor) const {
+        return cursor.offset >= log_.whole_from() && log_.cursor_at(cursor.offset) == cursor;
+    }
+
+    // One from before an erasure would bring rows back.
+    void take_newer_copy(const std::stop_token& stop) {
+        const std::optional<StateStamp> copy = copier_.newest();
+        const Offset to_beat = std::max(rows_.cursor().value_or(Cursor{}).offset, log_.edits().erased_before);
+        if (!copy || copy->cursor.offset <= to_beat || !goes_on_from(copy->cursor)) return;
+        if (const std::optional<std::filesystem::path> fetched = copier_.fetch(stop)) rows_.adopt(*fetched);
+        if (rows_.cursor() && !goes_on_from(*rows_.cursor())) rows_.discard();
+    }
+
+    void catch_up(Offset from, const std::stop_token& stop) {
+        const std::unique_ptr<LogReader> reader = log_.read_from(from);
         while (const std::optional<StoredFrame> stored = reader->next()) {
-            keep(decoder_.decode(stored->bytes, stored->size));
+            if (stop.stop_requested()) throw Stopped{};
+            keep(rows_.is_empty() ? FrameDecoder::decode_without_changes(stored->payload())
+                                  : decoder_.decode(stored->bytes, stored->size));
             if (!stored->ends_entry) continue;
             rows_.end_entry();
-            if (rows_.has_store()) rows_.settle({from.log, stored->epoch, next(stored->offset)});
+            if (rows_.has_store()) rows_.settle({log_.id(), stored->epoch, next(stored->offset)});
         }
     }
 
@@ -127,20 +152,28 @@ private:
         return sent_;
     }
 
-    // Looking up a cursor reads the log, and all our entries have one epoch.
+    // Looking up a cursor reads the log, and all our entries have one epoch. The log's own end may be a later writer's.
     void settle() {
-        const Offset end = log_.end();
-        if (!rows_.has_store() || end == first_) return;
-        if (!cursor_) cursor_ = log_.cursor_at(end);
-        check(cursor_.has_value(), "the log has no cursor at its end");
-        cursor_->offset = end;
-        rows_.settle(*cursor_);
+        if (end_ == first_) return;
+        if (rows_.has_store()) {
+            if (!cursor_) cursor_ = log_.cursor_at(end_);
+            check(cursor_.has_value(), "the log has no cursor at its end");
+            cursor_->offset = end_;
+            rows_.settle(*cursor_);
+        }
+        if (rows_.has_store()) {
+            copier_.offer({*cursor_, {}, {{cursor_->log.hex, end_}}}, std::bind_front(&KeptRows::copy_to, &rows_));
+        } else {
+            copier_.withdraw(end_);
+        }
     }
 
     const Log& log_;
     const std::unique_ptr<LogWriter> writer_;
-    const Offset first_ = log_.end();
+    const Offset first_;
+    Offset end_ = first_;
     KeptRows rows_;
+    StateCopier copier_;
     std::optional<Cursor> cursor_;
     FrameDecoder decoder_;
     KeptRows::Images sent_;
@@ -148,10 +181,12 @@ private:
 
 }  // namespace
 
-std::unique_ptr<LogWriter> open_filling_writer(Log& log, const std::filesystem::path& folder, std::set<TableId>& kept) {
-    auto writer = std::make_unique<FillingWriter>(log, folder);
-    kept = writer->tables();
-    return writer;
+std::unique_ptr<LogWriter> open_filling_writer(const Log& log, std::unique_ptr<LogWriter> writer,
+                                               const CaptureState& state, const std::filesystem::path& folder,
+                                               std::set<TableId>& kept, const std::stop_token& stop) {
+    auto filling = std::make_unique<FillingWriter>(log, std::move(writer), state, folder, stop);
+    kept = filling->tables();
+    return filling;
 }
 
 }  // namespace tailrace

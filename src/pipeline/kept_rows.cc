@@ -56,7 +56,16 @@ void fill_from(std::vector<Cell>& cells, const std::vector<Cell>& known) {
 
 KeptRows::KeptRows(std::filesystem::path folder) : folder_(std::move(folder)) {
     std::error_code unreadable;
-    if (!std::filesystem::exists(folder_, unreadable)) return;
+    if (std::filesystem::exists(folder_, unreadable)) open_or_discard();
+}
+
+void KeptRows::adopt(const std::filesystem::path& copy) {
+    discard();
+    real_file_system().rename(copy, folder_);
+    open_or_discard();
+}
+
+void KeptRows::open_or_discard() {
     try {
         open();
     } catch (const Error& error) {
@@ -97,7 +106,10 @@ void KeptRows::apply(const Mark& mark) {
     const auto forget = [&](TableId table) { tables_changed_ |= tables_.erase(table) > 0; };
     std::visit(Overloaded{
                    [&](const mark::RowsKept& kept) {
-                       if (!store_) store_.emplace(folder_);
+                       if (!store_) {
+                           make_private_directories(folder_.parent_path());
+                           store_.emplace(folder_);
+                       }
                        tables_changed_ |= tables_.try_emplace(kept.schema->id, new_prefix(), kept.schema).second;
                    },
                    [&](const mark::TableAltered& altered) {

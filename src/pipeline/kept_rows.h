@@ -26,6 +26,10 @@ public:
     [[nodiscard]] bool is_empty() const { return tables_.empty(); }
     [[nodiscard]] bool keeps(TableId table) const { return tables_.contains(table); }
     void discard();
+    // See RowStore. It must have one.
+    void copy_to(const std::filesystem::path& folder) const { store_->copy_to(folder); }
+    // Moves such a copy into the place of its store.
+    void adopt(const std::filesystem::path& copy);
 
     struct Images {
         std::vector<Cell> row;
@@ -53,6 +57,7 @@ private:
     };
 
     void open();
+    void open_or_discard();
     void follow(Table& table, const SchemaPtr& schema);
     std::string key_of(const Table& table, const Row& row) const;
     bool find(const Table& table, const std::string& key);

@@ -24,11 +24,11 @@ Recorder::Recorder(Log& log, SharedProgress& progress, const std::filesystem::pa
 }
 
 std::unique_ptr<LogWriter> Recorder::take_log(Log& log, const std::filesystem::path& row_store,
-                                              const std::stop_token& /*stop*/) {
-    std::unique_ptr<LogWriter> writer =
-        row_store.empty() ? log.open_writer() : open_filling_writer(log, row_store, in_store_);
+                                              const std::stop_token& stop) {
+    std::unique_ptr<LogWriter> writer = log.open_writer();
     state_ = CaptureState::read(log);
-    return writer;
+    if (row_store.empty()) return writer;
+    return open_filling_writer(log, std::move(writer), state_, row_store, in_store_, stop);
 }
 
 void Recorder::begin(Transaction transaction) {

@@ -1,29 +1,13 @@
-// The log is the truth, and the state trails it. Each round that had anything to read is one entry, whose position says
-// how far each input had been read. The state is saved every few seconds, and after a crash it is brought forward:
-//
-//   saved at round 40, log ends at round 43
-//   for rounds 41, 42, 43: read the inputs as far as that round had, and tell each result what the log got from it
-//
-// Nothing is published meanwhile. A stream then drops what it has made again. A table takes the log's word for what was
-// published, so if the second run should differ from the first, the next round sends the difference.
-//
-// This needs the same views to be running on both runs, so the state is also saved after any is built or dropped,
-// before anything of it is published.
 #include "views/engine.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>
-
-#include "base/report.h"
 
 namespace tailrace::views {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint64_t state_format = 1;
 // A backlog is published in steps, so that readers see progress.
 constexpr auto longest_round = 500ms;
 constexpr auto save_period = 10s;
@@ -45,10 +29,8 @@ Engine::Engine(const Site& site, DeskOf desk_of, Recorder& recorder, std::stop_t
       stop_(std::move(stop)),
       log_(site.open_log(source_name)),
       definitions_(site.root),
-      store_(std::make_unique<CachedStore>(folder() / "state")),
       round_(Standing::decode(recorder.state().position).round),
       tickets_(Standing::decode(recorder.state().position).ticket, desk_of_) {
-    recorder.drain();
     recover();
     is_between_rounds_ = true;
 }
@@ -60,86 +42,6 @@ Engine::~Engine() {
     } catch (const std::exception&) {
         // The next start brings the state forward from the last save.
     }
-}
-
-void Engine::recover() {
-    network_.emplace(site_, *store_, recorder_, stop_);
-    if (store_->summary().empty()) return;
-    const std::string summary = store_->summary();
-    Decoder in{summary};
-    in.expect_version(state_format, "the state of the views");
-    const Cursor saved{{in.string()}, in.number<Epoch>(), in.number<Offset>()};
-    if (saved.offset < log_->whole_from() || log_->cursor_at(saved.offset) != saved) {
-        report::warning("the state of the views does not belong to their log, so they are worked out anew");
-        network_.reset();
-        store_.reset();
-        std::filesystem::remove_all(folder() / "state");
-        store_ = std::make_unique<CachedStore>(folder() / "state");
-        network_.emplace(site_, *store_, recorder_, stop_);
-        return;
-    }
-    auto round = in.number();
-    network_->restore(in);
-    saved_places_ = network_->inputs().places();
-    saved_at_ = saved.offset;
-
-    const std::unique_ptr<LogReader> ahead = log_->read_from(saved.offset);
-    while (const std::optional<StoredFrame> last = ahead->next()) {
-        if (!last->ends_entry) continue;
-        const Standing standing = Standing::decode(FrameDecoder::decode_without_changes(last->payload()).position);
-        if (std::exchange(round, standing.round) < standing.round) replay(standing, last->offset);
-    }
-}
-
-void Engine::replay(const Standing& standing, Offset entry) {
-    Places ends = network_->inputs().ends();
-    for (auto& [log, end] : ends)
-        end = std::min(end, standing.inputs.contains(log) ? standing.inputs.at(log) : Offset{});
-    network_->read(ends, [&] { return !stop_.stop_requested(); });
-    if (stop_.stop_requested()) throw Stopped{};
-    has_unsaved_changes_ = true;
-
-    const std::unique_ptr<LogReader> reader = log_->read_from(entry);
-    FrameDecoder decoder;
-    for (bool ends_entry = false; !ends_entry;) {
-        const StoredFrame stored = *reader->next();
-        ends_entry = stored.ends_entry;
-        for (const ChangeBatch& batch : decoder.decode(stored.bytes, stored.size).batches) {
-            View* view = network_->find(batch.schema->id);
-            if (view == nullptr || !view->result) continue;
-            view->result->recall(batch);
-            // Even one that is not running now must not send those events again.
-            for (auto& [log, offset] : view->published_at) {
-                if (standing.inputs.contains(log)) offset = standing.inputs.at(log);
-            }
-        }
-    }
-}
-
-void Engine::save() {
-    recorder_.drain();
-    const Cursor end = *log_->cursor_at(recorder_.state().offset);
-    Buffer summary;
-    Encoder out{summary};
-    out.number(state_format);
-    out.string(end.log.hex);
-    out.number(end.epoch);
-    out.number(end.offset);
-    out.number(round_);
-    network_->save(out);
-    store_->save(summary.view());
-
-    Places needed = saved_places_ = network_->inputs().places();
-    for (const View* view : network_->in_order()) {
-        for (const auto& [log, offset] : view->published_at) {
-            if (needed.contains(log)) needed[log] = std::min(needed[log], offset);
-        }
-    }
-    network_->inputs().note_needs(needed);
-    note_need(folder(), Cursor{end.log, {}, needed.contains(end.log.hex) ? needed[end.log.hex] : end.offset});
-    saved_at_ = end.offset;
-    has_unsaved_changes_ = false;
-    last_save_ = Clock::now();
 }
 
 void Engine::look_around() {
@@ -178,7 +80,7 @@ bool Engine::run_round() {
     const bool has_moved = inputs.places() != before;
     const bool made_do = inputs.see_to_copies(desk_of_);
     const bool has_changed = network_->bring_up_to_date() || made_do;
-    if (has_changed) save();
+    if (has_changed) begin_era();
 
     judge();
     announce();
@@ -197,6 +99,7 @@ bool Engine::run_round() {
     const bool has_drifted = inputs.places() != saved_places_ || recorder_.state().offset != saved_at_;
     const auto age = Clock::now() - last_save_;
     if ((has_unsaved_changes_ && age >= save_period) || (has_drifted && age >= idle_save_period)) save();
+    if (stamp_) copier_.offer(*stamp_, std::bind_front(&CachedStore::copy_to, store_.get()));
     serve_tickets();
     tell(false);
     is_between_rounds_ = true;
@@ -296,7 +199,7 @@ void Engine::prepare_copies() {
         view->result->begin_afresh();
         any = true;
     }
-    any ? save() : recorder_.drain();
+    any ? begin_era() : recorder_.drain();
     is_between_rounds_ = true;
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "pipeline/lull.h"
+#include "pipeline/state_copy.h"
 #include "views/network.h"
 #include "views/position.h"
 #include "views/tickets.h"
@@ -33,9 +34,24 @@ public:
 
 private:
     [[nodiscard]] std::filesystem::path folder() const { return site_.folder_of(source_name); }
+    [[nodiscard]] std::filesystem::path state_folder() const { return folder() / "state"; }
+
+    // These are in recovery.cc.
+    struct Saved;
+    struct Outline;
+    [[nodiscard]] bool log_goes_on_from(const Cursor& cursor) const;
+    void open_state(const std::function<void()>& once_closed);
+    void discard_state();
+    // Each gives where the state stands, or nothing if it is empty.
+    std::optional<Saved> take_up_state(const std::optional<Outline>& outline);
+    std::optional<Saved> take_up_elsewhere(const Outline& outline, std::optional<Saved> own);
     void recover();
-    void replay(const Standing& standing, Offset entry);
+    // Until `visit` returns false.
+    void for_each_round_after(const Saved& saved, const std::function<bool(const Standing&, Offset)>& visit);
+    void replay(const Standing& standing, Offset entry, LogReader& reader);
+    void begin_era();
     void save();
+    void leave_outline(const Saved& saved);
 
     void look_around();
     void judge();
@@ -58,6 +74,11 @@ private:
     std::optional<Network> network_;
     std::uint64_t round_;
     Tickets tickets_;
+
+    const bool is_restored_ = is_state_restored(state_folder());
+    std::string era_;
+    std::optional<StateStamp> stamp_;  // Of the last save, if it is restored.
+    StateCopier copier_{state_folder()};
 
     bool is_between_rounds_ = false;
     bool has_unsaved_changes_ = false;

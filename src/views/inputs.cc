@@ -16,6 +16,28 @@ bool goes_on_from(const Log& log, const Cursor& cursor) {
     return log.id() == cursor.log && cursor.offset >= log.whole_from() && log.cursor_at(cursor.offset) == cursor;
 }
 
+CaptureState state_before(Offset end, const Log& log) {
+    CaptureState state = CaptureState::at(log.restart_point_for(end));
+    const std::unique_ptr<LogReader> reader = log.read_from(state.offset);
+    for (std::optional<StoredFrame> stored; (stored = reader->next()) && stored->offset < end;) {
+        const Frame frame = FrameDecoder::decode_without_changes(stored->payload());
+        state.offset = stored->offset;
+        for (const Mark& mark : frame.marks) state.apply(mark, frame.audience);
+    }
+    return state;
+}
+
+void encode_place(const std::string& name, const Input& input, Encoder& out) {
+    out.string(name);
+    out.string(input.cursor().log.hex);
+    out.number(input.cursor().epoch);
+    out.number(input.cursor().offset);
+}
+
+std::pair<std::string, Cursor> decode_place(Decoder& in) {
+    return {in.string(), Cursor{{in.string()}, in.number<Epoch>(), in.number<Offset>()}};
+}
+
 void say_lost(const std::string& name) {
     report::warning("the log of " + name +
                     " does not go on from where the views had got to, so they are worked out anew");
@@ -34,13 +56,13 @@ std::unique_ptr<Input> Inputs::open_topic(const std::string& name, const std::op
 }
 
 std::unique_ptr<SourceInput> Inputs::open_source(const std::string& name, const std::optional<Cursor>& cursor,
-                                                 CaptureState state) {
+                                                 std::optional<CaptureState> state) {
     const std::shared_ptr<const Log> log = site_.open_log(name);
     if (!log || (cursor && !goes_on_from(*log, *cursor))) return nullptr;
-    if (!cursor) state = CaptureState::read(*log);
-    const std::optional<Cursor> from = cursor ? cursor : log->cursor_at(state.offset);
+    if (!state) state = cursor ? state_before(cursor->offset, *log) : CaptureState::read(*log);
+    const std::optional<Cursor> from = cursor ? cursor : log->cursor_at(state->offset);
     if (!from) return nullptr;
-    auto input = std::make_unique<SourceInput>(name, log, *from, std::move(state));
+    auto input = std::make_unique<SourceInput>(name, log, *from, *std::move(state));
     input->on_table_change = std::bind_front(on_table_change_, name);
     return input;
 }
@@ -48,10 +70,7 @@ std::unique_ptr<SourceInput> Inputs::open_source(const std::string& name, const 
 void Inputs::save(Encoder& out) const {
     out.number(inputs_.size());
     for (const auto& [name, input] : inputs_) {
-        out.string(name);
-        out.string(input->cursor().log.hex);
-        out.number(input->cursor().epoch);
-        out.number(input->cursor().offset);
+        encode_place(name, *input, out);
         const SourceInput* its = source(name);
         if (its == nullptr) continue;
         out.string(its->state().encode());
@@ -60,10 +79,10 @@ void Inputs::save(Encoder& out) const {
     }
 }
 
-void Inputs::restore(Decoder& in) {
-    for (std::size_t left = in.count(); left > 0; --left) {
-        const std::string name = in.string();
-        const Cursor cursor{{in.string()}, in.number<Epoch>(), in.number<Offset>()};
+bool Inputs::restore(Decoder& in) {
+    const std::size_t count = in.count();
+    for (std::size_t left = count; left > 0; --left) {
+        const auto [name, cursor] = decode_place(in);
         std::unique_ptr<Input> input;
         if (name.starts_with(topic_prefix)) {
             input = open_topic(name, cursor);
@@ -80,6 +99,24 @@ void Inputs::restore(Decoder& in) {
         if (!input) say_lost(name);
         if (input) inputs_[name] = std::move(input);
     }
+    return inputs_.size() == count;
+}
+
+void Inputs::outline(Encoder& out) const {
+    out.number(inputs_.size());
+    for (const auto& [name, input] : inputs_) encode_place(name, *input, out);
+}
+
+bool Inputs::open_as_outlined(Decoder& in) {
+    const std::size_t count = in.count();
+    for (std::size_t left = count; left > 0; --left) {
+        const auto [name, cursor] = decode_place(in);
+        std::unique_ptr<Input> input =
+            name.starts_with(topic_prefix) ? open_topic(name, cursor) : open_source(name, cursor);
+        if (!input) say_lost(name);
+        if (input) inputs_[name] = std::move(input);
+    }
+    return inputs_.size() == count;
 }
 
 bool Inputs::look_for_changes() {

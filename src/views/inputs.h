@@ -19,8 +19,11 @@ public:
     Inputs(const Site& site, CachedStore& store, OnTableChange on_table_change);
 
     void save(Encoder& out) const;
-    // Leaves out those whose logs do not go on from where they were.
-    void restore(Decoder& in);
+    // Leaves out those whose logs do not go on from where they were. False if there was one.
+    bool restore(Decoder& in);
+    // The same, with only their places.
+    void outline(Encoder& out) const;
+    bool open_as_outlined(Decoder& in);
     // Lets go of those too. True if there was one, or if a topic has new columns.
     bool look_for_changes();
 
@@ -50,7 +53,7 @@ private:
     // Null unless the log goes on from `cursor`. Without one it starts at the log's end.
     std::unique_ptr<Input> open_topic(const std::string& name, const std::optional<Cursor>& cursor);
     std::unique_ptr<SourceInput> open_source(const std::string& name, const std::optional<Cursor>& cursor,
-                                             CaptureState state = {});
+                                             std::optional<CaptureState> state = {});
     void close(const std::string& name);
 
     const Site& site_;

@@ -35,6 +35,24 @@ Network::Network(const Site& site, CachedStore& store, const Recorder& recorder,
       stop_(std::move(stop)),
       inputs_(site, store, std::bind_front(&Network::on_table_change, this)) {}
 
+void Network::encode_places_of(const View& view, Encoder& out) {
+    encode_offsets(view.filled_from, out);
+    encode_offsets(view.published_at, out);
+    out.number(view.inlets.size());
+    for (const Inlet& inlet : view.inlets) {
+        out.number(inlet.kind);
+        out.string(inlet.owner);
+        out.number(inlet.table);
+    }
+}
+
+void Network::decode_places_of(View& view, Decoder& in) {
+    view.filled_from = decode_offsets(in);
+    view.published_at = decode_offsets(in);
+    for (std::size_t inlets = in.count(); inlets > 0; --inlets)
+        view.inlets.insert({in.choice(Inlet::Kind::topic), in.string(), in.number<TableId>()});
+}
+
 void Network::save(Encoder& out) {
     inputs_.save(out);
     out.number(views_.size());
@@ -42,14 +60,7 @@ void Network::save(Encoder& out) {
         out.string(encode_definitions({{view->wanted}}));
         out.number(view->result != nullptr);
         if (view->result) view->result->save(out);
-        encode_offsets(view->filled_from, out);
-        encode_offsets(view->published_at, out);
-        out.number(view->inlets.size());
-        for (const Inlet& inlet : view->inlets) {
-            out.number(inlet.kind);
-            out.string(inlet.owner);
-            out.number(inlet.table);
-        }
+        encode_places_of(*view, out);
         out.number(view->built != nullptr);
         if (!view->built) continue;
         out.string(encode_definitions({view->built->definitions}));
@@ -59,17 +70,14 @@ void Network::save(Encoder& out) {
     }
 }
 
-void Network::restore(Decoder& in) {
-    inputs_.restore(in);
+bool Network::restore(Decoder& in) {
+    const bool has_all_inputs = inputs_.restore(in);
     const World world = inputs_.world();
     for (std::size_t left = in.count(); left > 0; --left) {
         const ViewDefinition wanted = decode_definitions(in.view()).views.at(0);
         View& view = views_[wanted.name] = {wanted};
         if (in.number() != 0) view.result = Result::restore(store_, in);
-        view.filled_from = decode_offsets(in);
-        view.published_at = decode_offsets(in);
-        for (std::size_t inlets = in.count(); inlets > 0; --inlets)
-            view.inlets.insert({in.choice(Inlet::Kind::topic), in.string(), in.number<TableId>()});
+        decode_places_of(view, in);
         if (in.number() == 0) continue;
         CompiledPtr compiled = compile_again(decode_definitions(in.view()).views, world);
         const std::string fingerprint = in.string();
@@ -82,6 +90,7 @@ void Network::restore(Decoder& in) {
         }
     }
     rewire();
+    return has_all_inputs;
 }
 
 std::vector<View*> Network::in_order() {

@@ -16,7 +16,12 @@ public:
     Network(const Site& site, CachedStore& store, const Recorder& recorder, std::stop_token stop);
 
     void save(Encoder& out);
-    void restore(Decoder& in);
+    // False if the log of an input does not go on from there.
+    bool restore(Decoder& in);
+    // As those two, but without any row. These are worked out again from the logs, of which `log` is the views' own,
+    // with the first round since the outline at `next_round`.
+    void outline(Encoder& out);
+    void rebuild(Decoder& in, const Log& log, Offset next_round);
 
     // Takes the definitions that are wanted.
     void define(const std::vector<ViewDefinition>& wanted);
@@ -45,6 +50,11 @@ public:
     [[nodiscard]] bool knows_all_tables() const { return knows_all_tables_; }
 
 private:
+    static void encode_places_of(const View& view, Encoder& out);
+    static void decode_places_of(View& view, Decoder& in);
+    // Tells the results that are tables what `log` has of them before `end`. Returns those that it has whole.
+    std::set<TableId> recall_tables(const Log& log, Offset end);
+
     [[nodiscard]] std::set<Inlet> inlets_in_use() const;
     [[nodiscard]] std::optional<std::vector<Column>> columns_of(const Inlet& inlet) const;
     [[nodiscard]] bool fits(const Compiled& view) const;

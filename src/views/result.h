@@ -29,6 +29,8 @@ public:
 
     // Takes what `before`, of the same generation, has published for its own.
     virtual void inherit(Result& before) = 0;
+    // Only for a stream: takes these to have been published.
+    void count_events(std::int64_t count) { rows.figures().rows += count; }
     // Rows that share their key with another.
     [[nodiscard]] virtual std::int64_t repeats() const { return 0; }
     virtual Faults::Fault repeat() { return {}; }

@@ -124,13 +124,16 @@ public:
     }
 
     void recall(const ChangeBatch& batch) override {
+        std::vector<std::optional<std::uint32_t>> places;
+        places.reserve(table().columns.size());
+        for (const Column& column : table().columns) places.push_back(batch.schema->index_of(column.id));
         const auto amend = [&](const Row& logged, std::int64_t copies) {
             row_.clear();
-            for (std::size_t column = 0; column < batch.columns.size(); ++column) append_cell(row_, logged[column]);
+            for (const std::optional<std::uint32_t>& place : places) append_cell(row_, place ? logged[*place] : Cell{});
             amend_published(copies);
         };
         for (Change change{&batch}; change.index < batch.size; ++change.index) {
-            if (change.op() != Op::insert) amend(change.origin(), -1);
+            if (change.op() == Op::update || change.op() == Op::erase) amend(change.origin(), -1);
             if (change.op() != Op::erase) amend(change.row(), 1);
         }
     }

@@ -26,7 +26,11 @@ protected:
             writer->sync();
         }
 
-        void open() { writer = open_filling_writer(*log, folder.path() / "rows", kept); }
+        void open() {
+            writer = log->open_writer();
+            writer =
+                open_filling_writer(*log, std::move(writer), {.offset = log->end()}, folder.path() / "rows", kept, {});
+        }
 
         // What was not synced is lost. The store may go back further, to what it was at an earlier crash.
         void crash(bool loses_rows) {
