@@ -12,7 +12,7 @@ namespace tailrace {
 
 // Where the entries that sinks still need begin.
 Offset retention_floor(const Log& log, const std::vector<SinkRecord>& sinks);
-// The same for the views, which give way at the disk limit. `folder` is the source's.
+// The same for the views and for copies of state, which give way at the disk limit. `folder` is the source's.
 Offset floor_for_views(const Log& log, const std::filesystem::path& folder, const SourceSettings& settings);
 
 // Keeps a source's log within its retention and its disk limit. Driven by one thread at a time.

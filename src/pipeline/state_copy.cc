@@ -310,7 +310,7 @@ std::optional<StateStamp> StateCopier::newest() const {
 }
 
 std::optional<fs::path> StateCopier::fetch(const std::stop_token& stop) const {
-    const fs::path folder = beside(store_, ".incoming");
+    fs::path folder = beside(store_, ".incoming");
     try {
         const std::optional<CopyPlace> place = CopyPlace::of(store_);
         const std::optional<CopyRecord> record = CopyRecord::of(store_, place);

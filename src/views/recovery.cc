@@ -83,7 +83,7 @@ std::optional<Engine::Saved> Engine::take_up_state(const std::optional<Outline>&
     const std::string summary = store_->summary();
     if (summary.empty()) return std::nullopt;
     Decoder in{summary};
-    const Saved saved = Saved::decode(in);
+    Saved saved = Saved::decode(in);
     if (log_goes_on_from(saved.cursor)) {
         const bool has_all_inputs = network_->restore(in);
         if (in.remaining() > 0) era_ = in.string();

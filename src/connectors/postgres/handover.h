@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string_view>
 
+#include "change/cursor.h"
 #include "connectors/postgres/connection.h"
 
 // A worker that hangs, or is cut off, leaves its backends with a slot, a snapshot or locks. So in a cluster each
