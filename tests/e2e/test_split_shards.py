@@ -212,7 +212,7 @@ def test_readers_run_on_different_workers_and_one_is_killed(shop, cluster):
     cluster.owner("shop_1").kill()
     shop.write_across_splits()
     shop.wait_until_delivered()
-    cluster.wait_for_owners(*pieces)
+    shop.commands = cluster.wait_for_owners(*pieces)["shop"].tailrace
     shop.expect_readers_to_carry_a_round()
     shop.expect_each_write_once_and_in_order()
     shop.dynamo.expect_equal(shop.target)
