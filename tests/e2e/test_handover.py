@@ -38,10 +38,6 @@ def store_of(tailrace, path):
     return tailrace.data / "sources" / path
 
 
-def lose_copies(tailrace):
-    shutil.rmtree(tailrace.folder / "copies", ignore_errors=True)
-
-
 def events_of(receiver, table):
     events = (event for request in receiver.accepted for event in request.events)
     return [event["value"] for event in events if event["topic"].endswith(f".{table}")]
@@ -165,6 +161,28 @@ def test_views_go_on_without_a_repeat(piped, source, target, receiver, tailrace,
     assert sorted(target.run("SELECT status FROM statuses")) == sorted(source.run("SELECT status FROM orders"))
     for view in QUERIES:
         assert "r" not in {event["op"] for event in events_of(receiver, view)[seen[view] :]}
+
+
+def test_views_without_a_copy_or_a_whole_log_read_their_tables_again(piped, source, target, tailrace):
+    source.run("CREATE TABLE ballast (body text); ALTER TABLE ballast REPLICA IDENTITY FULL")
+    piped.views, piped.settings = dict(QUERIES), SMALL_LOG
+    piped.send(target)
+    copy_state_to(tailrace, "")
+    piped.once().succeeds()
+    outgrow_retention(piped, source)
+    copy_state_to(tailrace, tailrace.folder / "copies")
+    source.run("UPDATE orders SET status = 'paid' WHERE id = 1")
+    piped.once().succeeds()
+    shutil.rmtree(store_of(tailrace, "views/state"))
+    store_of(tailrace, "views/state-copy").unlink(missing_ok=True)
+
+    source.run("UPDATE orders SET status = 'sent', total = 100 WHERE id = 1")
+    run = piped.once().succeeds()
+    assert "for the views" in run.output
+    assert "views: copying" not in run.output
+    assert target.run("SELECT status FROM priced ORDER BY 1") == ["new"] * 6 + ["paid", "sent"]
+    totals = source.run("SELECT tenant, sum(total) FROM orders GROUP BY 1 ORDER BY 1")
+    assert target.run("SELECT tenant, total FROM totals ORDER BY 1") == totals
 
 
 def test_what_cannot_move_is_refused(cluster, source, tailrace, closed_port):
