@@ -41,7 +41,8 @@ Endpoint postgres_endpoint(const postgres::Address& address) {
             .make_verify_target = std::bind_front(&postgres::make_verify_target, address),
             .make_cutover_source = std::bind_front(&postgres::make_cutover_source, address),
             .make_cutover_target = std::bind_front(&postgres::make_cutover_target, address),
-            .local_paths = {std::from_range, address.files()}};
+            .local_paths = {std::from_range, address.files()},
+            .finest_split = Share::By::key};
 }
 
 Endpoint mysql_endpoint(const mysql::Address& address) {
@@ -54,7 +55,8 @@ Endpoint mysql_endpoint(const mysql::Address& address) {
             .make_verify_target = std::bind_front(&mysql::make_verify_target, address),
             .make_cutover_source = std::bind_front(&mysql::make_cutover_source, address),
             .make_cutover_target = std::bind_front(&mysql::make_cutover_target, address),
-            .local_paths = {std::from_range, address.files()}};
+            .local_paths = {std::from_range, address.files()},
+            .finest_split = Share::By::table};
 }
 
 Endpoint cassandra_endpoint(const cassandra::Address& address) {

@@ -38,6 +38,10 @@ bool move_to(Operator& control, const DataDirectory& directory, const SavedSink&
         throw Error{ErrorKind::usage, fmt::format("sink {} is of a kind that no application can move to", sink.name),
                     "Use `tailrace verify` instead."};
     }
+    if (sink.options.share.part > 0) {
+        throw Error{ErrorKind::usage, "cutover is not for a split sink",
+                    "Stop the writers, run `tailrace verify`, and set the sequences yourself."};
+    }
     if (!sink.options.shapes.empty()) {
         throw Error{
             ErrorKind::usage,

@@ -184,7 +184,9 @@ void add_pipeline_options(CLI::App& command, Arguments& arguments) {
     for (const auto& setting : source_settings()) {
         if (!setting.flag.empty()) add_setting(command, arguments, setting)->group("The source");
     }
-    for (const auto& setting : sink_settings()) add_setting(command, arguments, setting)->group("The targets");
+    for (const auto& setting : sink_settings()) {
+        if (!setting.flag.empty()) add_setting(command, arguments, setting)->group("The targets");
+    }
     add_debezium_option(command, arguments)->group("The targets");
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/report.h"
 #include "base/text.h"
@@ -20,7 +21,7 @@ namespace {
 std::string give_orders(const Arguments& arguments, Order::Kind kind) {
     const DataDirectory directory{arguments.data};
     Operator control{directory, &resolve_address, stop_on_signal(Exit::failed)};
-    std::size_t tables = 0;
+    std::set<std::pair<std::string, TableId>> tables;
     std::optional<Error> failure;
     for (const Order& order : orders_to(kind, directory, arguments.name.value_or(""), arguments.tables)) {
         try {
@@ -29,10 +30,10 @@ std::string give_orders(const Arguments& arguments, Order::Kind kind) {
             if (failure) report::error(*failure);
             failure = error;
         }
-        tables += order.tables.size();
+        for (const TableId table : order.tables) tables.emplace(order.source, table);
     }
     if (failure) throw Error{*failure};
-    return (tables > 0 ? counted(tables, "table") + " of " : "") + arguments.name.value_or("");
+    return (tables.empty() ? "" : counted(tables.size(), "table") + " of ") + arguments.name.value_or("");
 }
 
 }  // namespace

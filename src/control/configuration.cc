@@ -13,6 +13,7 @@
 #include "control/dedupe_settings.h"
 #include "control/shape_settings.h"
 #include "control/source_readers.h"
+#include "control/split_sink.h"
 #include "control/view_settings.h"
 #include "control/view_source.h"
 
@@ -211,6 +212,38 @@ std::string shared_by(const Definition& one, const Definition& other) {
     return is_shared("publication.name") && (manages(one) || manages(other)) ? "managed publication" : "";
 }
 
+// The preflight says what is wrong with a catalog that cannot be read, and nothing runs then.
+std::vector<SinkRecord> known_sinks(const SyncRequest& request) {
+    try {
+        return Catalog{request.directory.catalog(), Catalog::Access::read}.sinks_of(request.name());
+    } catch (const Error& error) {
+        if (error.kind() == ErrorKind::passing) throw;
+        return {};
+    }
+}
+
+void put_parts_for_sinks(SyncRequest& request, Configuration& all, ResolveAddress resolve) {
+    const std::vector<SinkRecord> known = known_sinks(request);
+    for (const TargetRequest& whole : std::exchange(request.targets, {})) {
+        const Part& sink = *std::ranges::find(all.sinks, whole.name, &Part::name);
+        try {
+            if (sink.is_from_connector && whole.options.share != Share{})
+                throw Error{ErrorKind::usage, "split is not for a JDBC connector's file", "Write this sink in YAML."};
+            expect_same_split(whole, known);
+            for (TargetRequest& part : parts_of(whole, resolve)) {
+                const auto has_its_name = [&](const Part& other) { return other.name == part.name && &other != &sink; };
+                if (std::ranges::any_of(all.sinks, has_its_name) || std::ranges::any_of(all.sources, has_its_name) ||
+                    (part.name != whole.name && all.has_view(part.name)))
+                    throw Error{ErrorKind::usage, fmt::format("the name {} is needed for one of its parts", part.name),
+                                "Give the other one another name."};
+                request.targets.push_back(std::move(part));
+            }
+        } catch (const Error& error) {
+            all.fail(sink, error.within(sink.name));
+        }
+    }
+}
+
 }  // namespace
 
 void Configuration::fail(const Part& part, const Error& error, const Part* other) {
@@ -395,6 +428,7 @@ std::vector<SyncRequest> to_requests(Configuration& configuration, const DataDir
             }
         });
     }
+    for (SyncRequest& request : requests) put_parts_for_sinks(request, configuration, resolve);
     return requests;
 }
 

@@ -10,6 +10,7 @@
 #include "control/operator.h"
 #include "control/order.h"
 #include "control/source_readers.h"
+#include "control/split_sink.h"
 #include "control/view_editor.h"
 #include "topics/registry.h"
 
@@ -34,7 +35,7 @@ bool names_topic(const DataDirectory& directory, const std::string& name) {
     if (!std::ranges::contains(TopicRegistry{directory.topics()}.names(), name)) return false;
     const Catalog catalog{directory.catalog(), Catalog::Access::read};
     return !std::ranges::contains(catalog.sources(), name, &SourceRecord::name) &&
-           !std::ranges::contains(catalog.sinks(), name, &SinkRecord::name);
+           std::ranges::none_of(catalog.sinks(), [&](const SinkRecord& sink) { return answers_to(sink, name); });
 }
 
 // After their source, or a server would bring them back. Any other process may be ending now that it has gone.
@@ -68,7 +69,12 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
     }
     const Catalog catalog{directory.catalog(), Catalog::Access::read};
     std::vector<SinkRecord> sinks = catalog.sinks();
-    std::erase_if(sinks, [&](const SinkRecord& sink) { return sink.name != name && sink.source != name; });
+    std::erase_if(sinks, [&](const SinkRecord& sink) { return !answers_to(sink, name) && sink.source != name; });
+    for (const SinkRecord& sink : sinks) {
+        if (const std::string whole = whole_name(sink.name, sink.definition); sink.name == name && whole != name)
+            throw Error{ErrorKind::usage, fmt::format("{} is a part of sink {}", name, whole),
+                        fmt::format("Parts go together: run `tailrace drop {}`.", whole)};
+    }
     const bool is_source = catalog.source(name).has_value();
     if (!is_source && sinks.empty()) nothing_to_drop(directory, name, catalog);
 
@@ -97,7 +103,7 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
         const auto is_it = [&](const views::DeclaredSink& sink) { return sink.name == name; };
         if (std::ranges::any_of(editor.read().sinks, is_it))
             editor.edit([&](views::Definitions& all) { std::erase_if(all.sinks, is_it); });
-        for (const SinkRecord& sink : sinks) control.give({Order::Kind::drop, sink.source, name});
+        for (const SinkRecord& sink : sinks) control.give({Order::Kind::drop, sink.source, sink.name});
     }
     return true;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "control/split_sink.h"
 #include "log/common_files.h"
 #include "pipeline/table_filter.h"
 
@@ -40,7 +41,10 @@ std::vector<SourceRecord> sources_named(const DataDirectory& directory, const st
 }
 
 std::vector<SinkRecord> sinks_named(const DataDirectory& directory, const std::string& name) {
-    return those_named(directory, "sink", name, Catalog{directory.catalog(), Catalog::Access::read}.sinks());
+    std::vector<SinkRecord> all = Catalog{directory.catalog(), Catalog::Access::read}.sinks();
+    std::vector<SinkRecord> meant = all;
+    std::erase_if(meant, [&](const SinkRecord& sink) { return !answers_to(sink, name); });
+    return meant.empty() ? those_named(directory, "sink", name, std::move(all)) : meant;
 }
 
 CaptureState captured_state(const DataDirectory& directory, const std::string& source) {

@@ -9,8 +9,12 @@
 #include "control/control_socket.h"
 #include "control/names.h"
 #include "control/records.h"
+#include "control/split_sink.h"
+#include "control/status.h"
 #include "control/sync.h"
 #include "control/view_source.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/split.h"
 
 namespace tailrace {
 namespace {
@@ -51,6 +55,25 @@ SyncRequest saved_request(const DataDirectory& directory, const Order& order, Re
     return request;
 }
 
+// So that the source is not read once for each part. Nothing if the part has none of them. One that is detached needs a
+// request for every table.
+std::optional<std::vector<TableId>> tables_for_part(const DataDirectory& directory, const SinkRecord& part,
+                                                    const std::vector<TableId>& wanted, ResolveAddress resolve) {
+    const auto is_it_detached = [&](const SinkStatus& sink) {
+        return sink.name == part.name && is_detached(sink.progress);
+    };
+    if (part.detached || std::ranges::any_of(load_status(directory, part.source).sinks, is_it_detached)) return wanted;
+    const Shapes shapes{request_target(part.name, part.definition, resolve).options.shapes, part.source};
+    const CaptureState state = captured_state(directory, part.source);
+    std::vector<TableId> tables;
+    for (const auto& [id, table] : state.tables) {
+        if ((wanted.empty() || std::ranges::contains(wanted, id)) && find_shape(shapes, *table.schema))
+            tables.push_back(id);
+    }
+    if (wanted.empty() && tables.size() == state.tables.size()) return wanted;
+    return tables.empty() ? std::nullopt : std::optional{tables};
+}
+
 }  // namespace
 
 Operator::Operator(DataDirectory directory, ResolveAddress resolve, std::stop_token stop)
@@ -79,8 +102,17 @@ void Operator::catch_up(const std::string& source, const std::string& sink) {
 }
 
 void Operator::copy(const std::string& source, const CopyRequest& request, bool wait) {
-    give({Order::Kind::copy, source, request.sink, request.tables, request.condition, request.keys, request.rejoin,
-          wait});
+    const auto give_to = [&](const std::string& sink, const std::vector<TableId>& tables) {
+        give({Order::Kind::copy, source, sink, tables, request.condition, request.keys, request.rejoin, wait});
+    };
+    std::vector<SinkRecord> parts = Catalog{directory_.catalog(), Catalog::Access::read}.sinks_of(source);
+    std::erase_if(parts,
+                  [&](const SinkRecord& sink) { return sink.name == request.sink || !answers_to(sink, request.sink); });
+    if (parts.empty()) give_to(request.sink, request.tables);
+    for (const SinkRecord& part : parts) {
+        if (const auto tables = tables_for_part(directory_, part, request.tables, resolve_))
+            give_to(part.name, *tables);
+    }
 }
 
 void Operator::give(const Order& order) {

@@ -3,6 +3,7 @@
 #include "control/dedupe_settings.h"
 #include "control/shape_settings.h"
 #include "control/source_readers.h"
+#include "control/split_sink.h"
 #include "control/view_source.h"
 #include "log/commons.h"
 
@@ -45,6 +46,7 @@ TargetRequest request_target(const std::string& name, const Definition& definiti
     // A later command may be run in another folder.
     if (request.endpoint.anchored_at && plain.secret_address == definition.secret_address)
         request.definition.secret_address = request.endpoint.anchored_at({});
+    take_share(request);
     return request;
 }
 

@@ -11,7 +11,9 @@
 #include "control/dedupe_settings.h"
 #include "control/jdbc_shape.h"
 #include "control/shape_settings.h"
+#include "control/split_sink.h"
 #include "events/options.h"
+#include "pipeline/split.h"
 
 namespace tailrace {
 namespace {
@@ -213,6 +215,15 @@ constexpr auto for_sinks = std::to_array<Setting<SinkOptions>>({
      [](SinkOptions& all, SettingText value) { all.dedupe.key = to_dedupe_key(value.text, value.label); }},
     {dedupe_within_setting, "--dedupe-within", "TIME", "For how long after that one the others are left out",
      [](SinkOptions& all, SettingText value) { all.dedupe.within = to_dedupe_window(value.text, value.label); }},
+    {split_by_setting, "", "WORD",
+     "Run as several sinks, each with its share of the tables (table) or of their rows (key)",
+     [](SinkOptions& all, SettingText value) {
+         all.share.by = to_choice<bool>(value, {"table", "key"}) ? Share::By::key : Share::By::table;
+     }},
+    {split_parts_setting, "", "N", "How many",
+     [](SinkOptions& all, SettingText value) {
+         all.share.parts = static_cast<unsigned>(to_count(value, 2, most_parts));
+     }},
     {"format", "--format", "WORD", "For events: json (default), json-with-schemas or avro", &set_for_events<0>},
     {"topic", "--topic", "NAME", "For events: each table's topic (default {source}.{schema}.{table})",
      &set_for_events<1>},
@@ -227,7 +238,8 @@ Options apply_all(std::span<const Setting<Options>> known, const Settings& setti
     Options options;
     for (const Setting<Options>& setting : known) {
         const auto given = settings.find(setting.key);
-        if (given != settings.end()) setting.apply(options, {given->second, setting.flag});
+        if (given != settings.end())
+            setting.apply(options, {given->second, setting.flag.empty() ? setting.key : setting.flag});
     }
     return options;
 }
@@ -278,6 +290,8 @@ Settings with_references_blanked(Settings settings) {
 SinkOptions to_sink_options(const Settings& settings) {
     SinkOptions options = apply_all(sink_settings(), settings);
     options.dedupe = to_dedupe(settings, "");
+    if (const auto part = settings.find(split_part_setting); part != settings.end())
+        options.share.part = static_cast<unsigned>(to_count({part->second, part->first}, 1, options.share.parts));
     options.shapes = has_jdbc_sinks(settings) ? to_jdbc_shapes(settings) : to_shapes(settings);
     for (const auto& [key, value] : settings) {
         if (key.starts_with("debezium.")) options.events[key] = value;

@@ -6,6 +6,7 @@
 
 #include "control/names.h"
 #include "control/source_readers.h"
+#include "control/split_sink.h"
 #include "log/common_files.h"
 #include "views/report.h"
 
@@ -57,9 +58,12 @@ std::vector<Order> orders_to(Order::Kind kind, const DataDirectory& directory, c
     std::vector<std::string> sources;
     for (const SourceRecord& source : sources_named(directory, {})) names.push_back(source.name);
     const bool is_source = std::ranges::contains(names, name);
+    std::vector<SinkRecord> sinks;
     for (const SinkRecord& sink : sinks_named(directory, {})) {
         names.push_back(sink.name);
-        if (sink.name == name) sources.push_back(sink.source);
+        if (!answers_to(sink, name)) continue;
+        sinks.push_back(sink);
+        if (!std::ranges::contains(sources, sink.source)) sources.push_back(sink.source);
     }
     if (is_source && !tables.empty()) {
         throw Error{ErrorKind::usage, fmt::format("{} is a source, and --table is for a sink", name),
@@ -72,11 +76,11 @@ std::vector<Order> orders_to(Order::Kind kind, const DataDirectory& directory, c
     }
     if (sources.empty()) throw unknown_name(directory, "source or sink", name, names);
     std::vector<Order> orders;
-    if (tables.empty()) {
-        for (const std::string& source : sources) orders.push_back({kind, source, name});
-    } else {
-        for (const auto& [source, ids] : tables_named(directory, sources, tables))
-            orders.push_back({kind, source, name, ids});
+    std::map<std::string, std::vector<TableId>> named;
+    if (!tables.empty()) named = tables_named(directory, sources, tables);
+    for (const SinkRecord& sink : sinks) {
+        if (tables.empty() || !named[sink.source].empty())
+            orders.push_back({kind, sink.source, sink.name, named[sink.source]});
     }
     return orders;
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "control/catalog.h"
 #include "control/source_log.h"
+#include "control/split_sink.h"
 #include "pipeline/shape.h"
 #include "views/verify_source.h"
 
@@ -43,6 +44,8 @@ TargetRequest request_view_target(const std::string& name, Definition definition
 }
 
 TargetRequest request_declared(const views::DeclaredSink& sink, ResolveAddress resolve) {
+    if (sink.settings.contains(split_by_setting))
+        throw Error{ErrorKind::usage, "split is not for a sink that a migration makes", "Write this sink in YAML."};
     return request_view_target(sink.name, {sink.secret_address, sink.settings, Definition::Origin::file}, sink.views,
                                resolve);
 }

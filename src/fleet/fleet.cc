@@ -225,7 +225,7 @@ void Fleet::note_override(Roster& roster, const std::string& name) const {
     if (filed != in_.in_files.end()) roster.overridden[name] = digest_of(*filed);
     const std::scoped_lock lock{mutex_};
     const auto placed = placements_.find(name);
-    if (placed != placements_.end() && !placed->second.sink.empty()) roster.left_sinks.insert(placed->second.sink);
+    if (placed != placements_.end()) roster.left_sinks.insert_range(placed->second.parts);
 }
 
 bool Fleet::put(const std::string& name, Wish at_first, const std::function<Settings(const Settings*)>& make) {
@@ -307,7 +307,7 @@ void Fleet::follow_command(const Order& order) {
         for (const auto& [name, placement] : placements_) {
             const bool is_meant = order.sink.empty()
                                       ? placement.sources == std::vector{order.source} && (drops || placement.is_source)
-                                      : placement.sink == order.sink && !placement.is_source;
+                                      : placement.has_part(order.sink) && !placement.is_source;
             const auto found = roster.connectors.find(name);
             if (!is_meant || found == roster.connectors.end()) continue;
             if (drops) {

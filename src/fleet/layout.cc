@@ -8,6 +8,7 @@
 #include "control/catalog.h"
 #include "control/connector_source.h"
 #include "control/connectors.h"
+#include "control/split_sink.h"
 #include "records/properties.h"
 
 namespace tailrace::fleet {
@@ -86,7 +87,7 @@ private:
              Catalog{in_.directory.catalog(), Catalog::Access::read}.sinks_of(request.name())) {
             if (std::ranges::contains(all.sinks, known.name, &Part::name)) continue;
             for (TargetRequest& target : request.targets) {
-                Part& part = *std::ranges::find(all.sinks, target.name, &Part::name);
+                Part& part = *std::ranges::find(all.sinks, whole_name(target.name, target.definition), &Part::name);
                 if (part.is_from_connector && target.endpoint.label == known.label)
                     part.name = target.name = known.name;
             }
@@ -144,11 +145,22 @@ private:
     std::set<std::string> left_out_;
 };
 
+std::vector<std::string> running_for(const Part& sink, const Layout& layout) {
+    std::set<std::string> names;
+    for (const SyncRequest& request : layout.requests) {
+        for (const TargetRequest& target : request.targets) {
+            if (whole_name(target.name, target.definition) == sink.name) names.insert(target.name);
+        }
+    }
+    return names.empty() ? std::vector{sink.name} : std::vector<std::string>{std::from_range, names};
+}
+
 void place(const Configuration& all, const Connectors& connectors, Layout& layout) {
     for (const Part& source : all.sources) layout.placements[source.connectors.at(0)].sources = {source.name};
     for (const Part& sink : all.sinks) {
+        const std::vector<std::string> parts = running_for(sink, layout);
         for (const std::string& name : sink.from.empty() ? std::vector<std::string>{} : sink.connectors)
-            layout.placements[name] = {sink.from, sink.name, false, sink.connectors};
+            layout.placements[name] = {sink.from, sink.name, false, sink.connectors, parts};
     }
     for (auto& [name, placement] : layout.placements)
         placement.is_source = is_source_class(connectors.at(name).wanted.value("connector.class"));

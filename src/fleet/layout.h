@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -29,6 +30,9 @@ struct Placement {
     std::string sink;                  // A source's is that of its events, if it has one.
     bool is_source = false;
     std::vector<std::string> members;  // The connectors of that sink, in the order of its routes.
+    std::vector<std::string> parts;    // The sinks that run for that one: itself, unless it is split.
+
+    [[nodiscard]] bool has_part(const std::string& name) const { return std::ranges::contains(parts, name); }
 };
 
 // By connector.

@@ -139,7 +139,7 @@ Rollout::Step Rollout::step_for(const SyncRequest& request, const Layout& layout
         return std::ranges::any_of(restarts, [&](const std::string& name) {
             const auto found = layout.placements.find(name);
             return found != layout.placements.end() && std::ranges::contains(found->second.sources, request.name()) &&
-                   (is_source ? found->second.is_source : found->second.sink == sink);
+                   (is_source ? found->second.is_source : found->second.has_part(sink));
         });
     };
     const auto is_kept = [&](const TargetRequest& old) { return layout.has_sink(request.name(), old.name); };
@@ -183,7 +183,7 @@ bool Rollout::hold_back(const Step& step, const Roster& roster, const Layout& la
         const std::optional<Error> refusal = step.trial->refusal(target.endpoint.label);
         if (!refusal || !std::ranges::contains(present, target.name)) continue;
         if (run->view(target.name).progress.activity == Activity::failed) continue;
-        any |= blame(*refusal, [&](const Placement& placement) { return placement.sink == target.name; }) ||
+        any |= blame(*refusal, [&](const Placement& placement) { return placement.has_part(target.name); }) ||
                blame(refusal->within("sink " + target.name), is_source);
     }
     return any;

@@ -20,8 +20,7 @@ public:
     }
 
     // A sink is paused as a whole once each of its connectors is.
-    bool carry_out(const std::stop_token& stop) {
-        const std::string& sink = placement_.sink;
+    bool carry_out(const std::string& sink, const std::stop_token& stop) {
         const auto runs = [&](const std::string& member) {
             return !all_.contains(member) || all_.at(member).wish == Wish::running;
         };
@@ -83,12 +82,13 @@ bool carry_out_wish(const std::string& connector, const Connectors& all, const P
             if (copies) supervisor.serve({Order::Kind::copy, source}, stop);
         } else if (const std::shared_ptr<SourceRun> run = supervisor.running(source)) {
             SinkWish wish{connector, all, placement, *run, directory};
-            is_done &= wish.carry_out(stop);
+            for (const std::string& part : placement.parts) is_done &= wish.carry_out(part, stop);
             if (!copies) continue;
             const bool is_alone = placement.members.size() == 1;
             const std::vector<TableId> tables = is_alone ? std::vector<TableId>{} : wish.tables_of(connector);
-            if (is_alone || !tables.empty())
-                supervisor.serve({Order::Kind::copy, source, placement.sink, tables}, stop);
+            if (!is_alone && tables.empty()) continue;
+            for (const std::string& part : placement.parts)
+                supervisor.serve({Order::Kind::copy, source, part, tables}, stop);
         } else {
             is_done = false;
         }

@@ -17,6 +17,7 @@
 #include "pipeline/lull.h"
 #include "pipeline/owed_copies.h"
 #include "pipeline/sink_claims.h"
+#include "pipeline/split.h"
 
 namespace tailrace {
 namespace {
@@ -86,15 +87,13 @@ public:
 
     // Before capture is told that the sink has arrived, so that it stays for the copies that this asks for.
     void prepare(bool has_checkpoint) {
-        if (has_checkpoint && options_.desk != nullptr) {
-            tables_.lack(owed_.among_the_logs(
-                [&](const TableSchema& table) { return !tables_.has(table.id) && shaped_.takes(table); }));
-        }
+        if (has_checkpoint) look_for_lacking_tables();
         follow_shapes();
     }
 
     // With `at_join`, what the target has counts for nothing until the join's entry is delivered.
     void run(bool at_join, const std::stop_token& log_complete, const std::stop_token& stop) {
+        doubts_join_ = at_join && is_split(options_.shapes);
         if (!at_join) heed_wishes();
         while (!stop.stop_requested()) {
             if (!open_ && !log_complete.stop_requested() && Clock::now() < session_.next_turn()) {
@@ -187,12 +186,21 @@ private:
                (open_ && (marks_ >= marks_per_transaction || session_.wants_commit() || Clock::now() >= commit_by_));
     }
 
+    void look_for_lacking_tables() {
+        if (options_.desk == nullptr) return;
+        tables_.lack(owed_.among_the_logs(
+            [&](const TableSchema& table) { return !tables_.has(table.id) && shaped_.takes(table); }));
+    }
+
     void follow_shapes() {
+        // The join may be that of a dropped part of the same name, which asked for other tables.
+        if (std::exchange(doubts_join_, false)) look_for_lacking_tables();
         const std::set<TableId> owed = tables_.follow_shapes();
         is_owed_copies_ = !owed.empty();
         progress_.with([&](Progress& shown) { shown.is_owed_copies = is_owed_copies_; });
         if (options_.desk != nullptr && std::exchange(shapes_revision_, shaped_.revision()) != shaped_.revision())
             options_.desk->want_whole_rows(options_.name, shaped_.in_need_of_whole_rows());
+        if (tables_.has_missed_copy()) owed_.look_again();
         owed_.see_to(owed, std::min(read_to_, tables_.earliest_hold().value_or(read_to_)));
     }
 
@@ -313,6 +321,7 @@ private:
     bool resuming_ = false;
     Lull lull_;
     bool is_owed_copies_ = false;
+    bool doubts_join_ = false;
     std::stop_token wishes_changed_;
 
     Piece piece_;
@@ -352,7 +361,9 @@ public:
         for (std::optional<Offset> refused_at;;) {
             const std::unique_ptr<SinkSession> session = sink_.open(options_.feed, stop);
             ShapedSession shaped{*session, options_.shapes, options_.name};
-            const SinkState state = shaped.state();
+            SinkState state = shaped.state();
+            // A part's target knows the log by another id.
+            if (state.checkpoint && is_split(options_.shapes)) state.checkpoint->cursor.log = log_.id();
             if (const auto left = state.has_predecessor ? sink_.predecessor(options_.feed, stop) : std::nullopt;
                 left && left->checkpoint)
                 shaped.follow_on_from(left->checkpoint->cursor.offset);

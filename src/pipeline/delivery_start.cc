@@ -6,6 +6,7 @@
 
 #include "base/error_code.h"
 #include "pipeline/capture_desk.h"
+#include "pipeline/split.h"
 
 namespace tailrace {
 namespace {
@@ -109,7 +110,7 @@ private:
 DeliveryStart join(const StartInquiry& inquiry, const std::stop_token& stop) {
     CopyRequest request{.sink = inquiry.options.name, .rejoin = true};
     for (const auto& [id, table] : CaptureState::read(inquiry.log).tables) {
-        if (!inquiry.options.shapes.is_plain() && inquiry.options.shapes.find(table.schema->name))
+        if (!inquiry.options.shapes.is_plain() && find_shape(inquiry.options.shapes, *table.schema))
             request.tables.push_back(id);
     }
     std::future<Offset> answer = inquiry.options.desk->request_copy(std::move(request));

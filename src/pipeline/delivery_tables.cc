@@ -20,6 +20,7 @@ public:
         if (table_ == nullptr) {
             if (!all_.shaped_.takes(*altered.before) && all_.shaped_.takes(*altered.after))
                 all_.lacking_.insert(altered.after->id);
+            if (!all_.shaped_.takes(*altered.after)) all_.lacking_.erase(altered.after->id);
             return;
         }
         session().alter(altered.before, altered.after);
@@ -45,6 +46,7 @@ public:
         all_.show(begun.schema->id);
     }
     void operator()(const mark::CopyFinished& finished) {
+        all_.has_missed_copy_ |= all_.lacking_.contains(finished.schema->id);
         if (table_ == nullptr || !table_->filling) return;
         session().finish_copy(finished.schema);
         table_->filling = false;
@@ -165,8 +167,31 @@ bool DeliveryTables::wants(const ChangeBatch& batch, bool is_chunk) {
 void DeliveryTables::follow(const Mark& mark) {
     const std::optional<TableId> id = table_of(mark);
     Table* table = id ? find(*id) : nullptr;
-    if (!id || is_due(table)) std::visit(Follower{*this, table}, mark);
+    if (!id || (is_due(table) && !gives_way(mark))) std::visit(Follower{*this, table}, mark);
     if (!std::holds_alternative<mark::RowsKept>(mark)) shaped_.rows_are_kept(std::nullopt);
+}
+
+// True if the mark shows a table as one that this part of a split sink must leave first. The mark is then passed over.
+bool DeliveryTables::gives_way(const Mark& mark) {
+    SchemaPtr schema;
+    if (const auto* altered = std::get_if<mark::TableAltered>(&mark)) {
+        shaped_.expect_entry_after(*altered);
+        schema = altered->after;
+    }
+    if (const auto* begun = std::get_if<mark::CopyBegun>(&mark)) schema = begun->schema;
+    if (const auto* begun = std::get_if<mark::ChunksBegun>(&mark)) schema = begun->schema;
+    if (const auto* skipped = std::get_if<mark::CopySkipped>(&mark)) schema = skipped->schema;
+    if (!schema || !shaped_.is_displaced(*schema)) return false;
+    vacate(*schema);
+    return true;
+}
+
+void DeliveryTables::vacate(const TableSchema& schema) {
+    barrier_();
+    shaped_.vacate(schema);
+    forget(schema.id);
+    if (shaped_.takes(schema)) lacking_.insert(schema.id);
+    has_missed_copy_ = true;
 }
 
 DeliveryTables::Table* DeliveryTables::find(TableId id) {
@@ -217,6 +242,7 @@ void DeliveryTables::wait_for_copy(TableId id, Offset copy_requested_at) {
 }
 
 std::set<TableId> DeliveryTables::follow_shapes() {
+    for (const SchemaPtr& schema : shaped_.take_displaced()) vacate(*schema);
     if (shaped_.look_for_changes()) {
         barrier_();
         shaped_.follow_changes();

@@ -36,6 +36,8 @@ public:
     void lack(const std::set<TableId>& tables) { lacking_.insert_range(tables); }
     // Between entries: follows shapes that have changed. Returns the tables that the sink is owed a copy of.
     std::set<TableId> follow_shapes();
+    // True once after it has passed over a copy that it may have been counting on.
+    bool has_missed_copy() { return std::exchange(has_missed_copy_, false); }
 
     // Between entries, with `next` the one to come. Returns where to read again from, if any table is resumed.
     std::optional<Offset> pause_only(const std::set<TableId>& paused, Offset next);
@@ -63,6 +65,8 @@ private:
     Table* find(TableId id);
     void invalidate(TableId id);
     void forget(TableId id);
+    bool gives_way(const Mark& mark);
+    void vacate(const TableSchema& schema);
     void join(const mark::SinkJoined& joined);
     void load(const std::map<TableId, SinkState::Table>& tables);
     void show(TableId id, const TableName* name = nullptr);
@@ -81,6 +85,7 @@ private:
     Epoch epoch_{};
     Offset offset_{};
     bool again_ = false;
+    bool has_missed_copy_ = false;
 };
 
 }  // namespace tailrace

@@ -20,6 +20,8 @@ public:
 
     // `tables` need a copy that begins at `from` or later. Asks for it, unless one is sure to. Does not wait.
     void see_to(const std::set<TableId>& tables, Offset from);
+    // Takes no copy as sure any more.
+    void look_again() { seen_to_.clear(); }
 
 private:
     [[nodiscard]] std::set<TableId> without_coming_copy(std::set<TableId> tables, Offset from) const;

@@ -7,7 +7,8 @@ namespace {
 
 // A source's own note starts with its format, which is never zero.
 constexpr std::string_view memory_marker{"\0shape", 6};
-constexpr std::uint64_t memory_format = 1;
+// Format 2 is format 1, and stands for has_met_partial_row.
+constexpr std::uint64_t memory_format = 2;
 
 }  // namespace
 
@@ -15,7 +16,7 @@ std::string ShapeMemory::encode() const {
     Buffer bytes;
     bytes.append(memory_marker);
     Encoder out{bytes};
-    out.number(memory_format);
+    out.number(has_met_partial_row ? memory_format : 1);
     out.string(entry);
     out.number(digest);
     out.string(as);
@@ -42,7 +43,7 @@ ShapeMemory ShapeMemory::of(const SinkState::Table& table) {
                 .copy = table.in_chunks ? in_chunks : otherwise};
     }
     Decoder in{std::string_view{table.note}.substr(memory_marker.size())};
-    in.expect_version(memory_format, "the target's record of a shaped table");
+    const std::uint64_t format = in.version_up_to(memory_format, "the target's record of a shaped table");
     ShapeMemory memory{in.string(), in.number(), in.string(), in.choice(TableShape::Mode::history)};
     if (const std::string_view schema = in.view(); !schema.empty()) memory.source = decode_schema(schema);
     memory.note = in.string();
@@ -51,6 +52,7 @@ ShapeMemory ShapeMemory::of(const SinkState::Table& table) {
                        &memory.follows_meanwhile, &memory.is_unfit})
         *flag = in.choice(true);
     memory.offset_base = in.number();
+    memory.has_met_partial_row = format == 2;
     memory.copied &= table.copied;
     if (table.in_chunks || memory.mode == TableShape::Mode::changelog) return memory;
     if (memory.copy > Copy::whole) memory.copy = Copy::none;

@@ -32,6 +32,7 @@ struct ShapeMemory {
     bool is_unfit = false;           // It needs a copy of all its rows, which the sink must ask for.
     // Added to a changelog's offsets, so that they go on rising when a new or restored log starts further back.
     std::uint64_t offset_base = 0;
+    bool has_met_partial_row = false;  // One came from another part's share without all its cells.
 
     [[nodiscard]] std::string encode() const;
     [[nodiscard]] static bool is_in(const SinkState::Table& table);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "pipeline/split.h"
 #include "query/formula.h"
 #include "query/sql_text.h"
 
@@ -73,7 +74,11 @@ public:
         if (table_.tenure.keeps_rows && site_.held) part_from_old_values();
         if (!shape_.where.empty())
             plan_.filter = formula("where", shape_.where, source_.columns, Formula::Use::condition);
-        if (!shape_.owns.empty()) plan_.owns = formula("owns", shape_.owns, table_.columns, Formula::Use::condition);
+        if (shape_.share.part > 0 && is_key_share(shape_.owns)) {
+            plan_.split_by = split_columns(source_);
+        } else if (!shape_.owns.empty()) {
+            plan_.owns = formula("owns", shape_.owns, table_.columns, Formula::Use::condition);
+        }
         choose_key();
         refuse_misplaced_time();
         note_needs();
@@ -305,7 +310,8 @@ private:
             const auto& [index, origin] = each;
             return !origin.formula && !origin.is_printed && std::cmp_equal(origin.column, index);
         };
-        plan_.keeps_cells = !plan_.needs_whole_rows && !plan_.owns && plan_.origins.size() == source_.columns.size() &&
+        plan_.keeps_cells = !plan_.needs_whole_rows && shape_.owns.empty() &&
+                            plan_.origins.size() == source_.columns.size() &&
                             std::ranges::all_of(std::views::enumerate(plan_.origins), is_in_place);
     }
 

@@ -29,8 +29,9 @@ struct ShapePlan {
     SchemaPtr target;  // Its first columns have origins. The others are those of the mode, or of soft deletes.
     SchemaPtr rows;    // The table as it would be in a plain mirror: just the former, and their key.
     std::vector<Origin> origins;
-    std::shared_ptr<Formula> filter;  // Reads the source's columns.
-    std::shared_ptr<Formula> owns;    // Reads those of `rows`.
+    std::shared_ptr<Formula> filter;      // Reads the source's columns.
+    std::shared_ptr<Formula> owns;        // Reads those of `rows`.
+    std::vector<std::uint32_t> split_by;  // For a share by key: the source's columns that decide a row's part.
 
     bool keeps_cells = false;     // A batch of the source needs nothing but the target's schema.
     bool has_source_key = false;  // The key is the source's, but for constants.

@@ -13,6 +13,7 @@
 #include "change/row_bytes.h"
 #include "change/value_parser.h"
 #include "change/value_printer.h"
+#include "pipeline/split.h"
 #include "query/formula.h"
 #include "query/sql_text.h"
 
@@ -37,6 +38,7 @@ ShapedRows::ShapedRows(const ShapePlan& plan, const ChangeBatch& batch, Footing 
     const std::size_t width = plan.origins.size();
     cells_.assign((images_.size() * width) + 1, {CellState::absent, {}});
     for (std::size_t i = 0; i < images_.size(); ++i) images_[i].cells = &cells_[i * width];
+    if (!plan.split_by.empty()) deal();
     if (plan.filter) judge();
     for (std::uint32_t column = 0; column < width; ++column) fill(column);
     check_rows();
@@ -88,9 +90,24 @@ Texts ShapedRows::run(Formula& formula, std::string_view key, std::span<Image* c
     return values;
 }
 
+// Another part's rows are as if outside a filter.
+void ShapedRows::deal() {
+    const Share& share = plan_.shape->share;
+    for (Image& image : images_) {
+        unsigned sum = 0;
+        for (const std::uint32_t column : plan_.split_by) {
+            const Cell cell = input(image, column);
+            if (cell.state == CellState::absent) image.verdict = Verdict::unknown;
+            sum += split_term(plan_.source->columns[column].type.kind, cell);
+        }
+        if (image.verdict == Verdict::in && sum % share.parts != share.part - 1) image.verdict = Verdict::out;
+    }
+}
+
 void ShapedRows::judge() {
     std::vector<Image*> known;
     for (Image& image : images_) {
+        if (image.verdict == Verdict::out) continue;
         const auto is_absent = [&](std::uint32_t column) { return input(image, column).state == CellState::absent; };
         if (std::ranges::any_of(plan_.filter->inputs(), is_absent)) image.verdict = Verdict::unknown;
         if (image.verdict != Verdict::unknown) known.push_back(&image);

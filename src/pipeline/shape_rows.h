@@ -53,6 +53,7 @@ private:
     [[nodiscard]] std::string describe(const Image& image) const;
     std::vector<std::optional<std::string>> run(Formula& formula, std::string_view key, std::span<Image* const> images,
                                                 bool reads_shaped);
+    void deal();
     void judge();
     [[nodiscard]] bool is_needed(const Image& image, std::uint32_t column) const;
     void fill(std::uint32_t column);

@@ -10,6 +10,7 @@
 #include "pipeline/shape_memory.h"
 #include "pipeline/shape_plan.h"
 #include "pipeline/sink_deduper.h"
+#include "pipeline/split.h"
 
 namespace tailrace {
 namespace {
@@ -58,7 +59,7 @@ Problems survey_shaped(Sink& sink, const Shapes& shapes, const Feed& feed, const
     std::multimap<TableName, std::pair<TableName, std::string>> writers;
     std::set<std::string> used;
     for (const SchemaPtr& table : tables) {
-        const ShapePtr shape = shapes.find(table->name, memories[table->id].entry);
+        const ShapePtr shape = find_shape(shapes, *table, memories[table->id].entry);
         if (!shape) continue;
         used.insert(shape->name());
         const TableName name = target_name(*shape, table->name);
@@ -79,9 +80,11 @@ Problems survey_shaped(Sink& sink, const Shapes& shapes, const Feed& feed, const
     }
     for (const ShapePtr& shape : shapes.entries()) {
         const auto matches = [&](const SchemaPtr& table) { return shape->tables.matches(table->name, usual_schema); };
-        if (shape->derive) continue;
+        // Of a split sink, an entry's table may be another part's, and one part can speak for all.
+        if (shape->derive || shape->share.part > 1) continue;
         if (source_instance.empty() || used.contains(shape->name()) || std::ranges::any_of(tables, matches)) continue;
-        problems.push_back(matches_nothing(*shape, tables, !is_reached || remembered.contains(shape->name())));
+        problems.push_back(matches_nothing(
+            *shape, tables, !is_reached || remembered.contains(shape->name()) || (shape->share.part > 0 && state)));
     }
     for (Problem& problem : sink.survey(feed, shaped, source_instance, stop)) {
         if (!std::ranges::contains(problems, problem)) problems.push_back(std::move(problem));

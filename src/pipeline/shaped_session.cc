@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "pipeline/split.h"
+
 namespace tailrace {
 namespace {
 
@@ -30,10 +32,13 @@ ShapedSession::ShapedSession(SinkSession& inner, const Shapes& shapes, std::stri
 
 std::map<TableId, SinkState::Table> ShapedSession::load(const std::map<TableId, SinkState::Table>& stored) {
     tables_.clear();
+    displaced_.clear();
     std::map<TableId, SinkState::Table> taken;
     for (const auto& [id, its] : stored) {
         const ShapedTable& table = tables_.try_emplace(id, context_, id, its).first->second;
         if (table.shape()) taken[id] = table.memory().unshaped(its);
+        if (const SchemaPtr& source = table.memory().source; source && table.is_displaced(*source))
+            displaced_.push_back(source);
     }
     next_look_ = {};
     ++revision_;
@@ -60,7 +65,7 @@ const ShapeMemory& ShapedSession::memory_of(TableId table) const {
 }
 
 ShapePtr ShapedSession::shape_of(const TableSchema& schema) const {
-    return context_.shapes.find(schema.name, memory_of(schema.id).entry);
+    return find_shape(context_.shapes, schema, memory_of(schema.id).entry);
 }
 
 bool ShapedSession::takes(const TableSchema& schema) const { return shape_of(schema) != nullptr; }
@@ -89,6 +94,31 @@ std::set<TableId> ShapedSession::in_need_of_whole_rows() {
         if (table.needs_whole_rows()) ids.insert(id);
     }
     return ids;
+}
+
+void ShapedSession::expect_entry_after(const mark::TableAltered& altered) const {
+    expect_entry_after_rename(context_.shapes, altered.before->name, altered.after->name);
+}
+
+bool ShapedSession::is_displaced(const TableSchema& schema) const {
+    const auto found = tables_.find(schema.id);
+    return found != tables_.end() ? found->second.is_displaced(schema) : vacated_.contains(schema.id);
+}
+
+void ShapedSession::vacate(const TableSchema& schema) {
+    if (auto table = tables_.extract(schema.id)) table.mapped().vacate(schema);
+    vacated_.insert(schema.id);
+    ++revision_;
+}
+
+// Few tables ever move a row with a large value to another key, so a share asks for the row store only once one has.
+void ShapedSession::give_up(TableId table, std::string_view why) {
+    ShapedTable& its = tables_.at(table);
+    if (is_key_share(its.shape()->owns)) {
+        its.edit().has_met_partial_row = true;
+        ++revision_;
+    }
+    its.make_unfit(why);
 }
 
 bool ShapedSession::look_for_changes() {
@@ -137,7 +167,7 @@ void ShapedSession::release(TableId table) {
 void ShapedSession::drop(TableId table) {
     const SchemaPtr held = tables_.at(table).held();
     tables_.erase(table);
-    if (held && held->tenure.shares_columns) {
+    if (held && held->tenure.shares_columns && !is_key_share(held->tenure.owns)) {
         inner_.release(table);
     } else {
         inner_.drop(table);
@@ -147,6 +177,7 @@ void ShapedSession::drop(TableId table) {
 void ShapedSession::commit(const Checkpoint& checkpoint, bool durable) {
     for (auto& [id, table] : tables_) table.save();
     inner_.commit(checkpoint, durable);
+    vacated_.clear();
 }
 
 // They name the source's tables and columns.

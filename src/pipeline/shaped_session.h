@@ -42,6 +42,14 @@ public:
     // Changes when that may have.
     [[nodiscard]] std::uint64_t revision() const { return revision_; }
 
+    // For a part of a split sink. A table that it has vacated stays displaced until that is committed, since the other
+    // parts may be waiting for it.
+    void expect_entry_after(const mark::TableAltered& altered) const;
+    [[nodiscard]] bool is_displaced(const TableSchema& schema) const;
+    void vacate(const TableSchema& schema);
+    // Those that an edit of the shapes has displaced. Each is given once.
+    std::vector<SchemaPtr> take_displaced() { return std::exchange(displaced_, {}); }
+
     // Outside a transaction: true if follow_changes() has work, because a shape or a target's table has changed.
     bool look_for_changes();
     void follow_changes();
@@ -75,14 +83,14 @@ public:
         inner_.take_message(message, epoch, offset);
     }
     [[nodiscard]] bool is_beat_due() const override { return inner_.is_beat_due(); }
-    [[nodiscard]] bool wants_commit() const override { return inner_.wants_commit(); }
+    [[nodiscard]] bool wants_commit() const override { return !vacated_.empty() || inner_.wants_commit(); }
     [[nodiscard]] Clock::time_point next_turn() const override { return inner_.next_turn(); }
     [[nodiscard]] Clock::time_point next_commit() const override { return inner_.next_commit(); }
     [[nodiscard]] SinkHealth health() const override { return inner_.health(); }
 
 private:
     Treatment treatment_of(const SchemaPtr& schema) override { return tables_.at(schema->id).treatment_of(schema); }
-    void give_up(TableId table, std::string_view why) override { tables_.at(table).make_unfit(why); }
+    void give_up(TableId table, std::string_view why) override;
 
     // Returns them as the log knows them, without those that are left out.
     std::map<TableId, SinkState::Table> load(const std::map<TableId, SinkState::Table>& stored);
@@ -98,6 +106,8 @@ private:
     Clock::time_point next_look_;
     Offset reached_before_{};
     std::optional<TableId> announced_;
+    std::vector<SchemaPtr> displaced_;
+    std::set<TableId> vacated_;
 };
 
 }  // namespace tailrace

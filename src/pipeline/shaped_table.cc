@@ -13,6 +13,7 @@
 
 #include "base/report.h"
 #include "pipeline/shape_batches.h"
+#include "pipeline/split.h"
 
 namespace tailrace {
 namespace {
@@ -60,7 +61,8 @@ ShapedTable::ShapedTable(const Context& context, TableId id, const SinkState::Ta
     : context_(context),
       id_(id),
       memory_(ShapeMemory::of(stored)),
-      shape_(context.shapes.find(memory_.unshaped(stored).name, memory_.entry)),
+      shape_(memory_.source ? find_shape(context.shapes, *memory_.source, memory_.entry)
+                            : context.shapes.find(stored.name, memory_.entry)),
       held_(stored.schema),
       has_changed_(shape_ ? shape_->digest() != memory_.digest || shape_->name() != memory_.entry
                           : !memory_.is_unfit || memory_.follows_meanwhile) {}
@@ -79,7 +81,7 @@ void ShapedTable::save() {
 bool ShapedTable::needs_whole_rows() {
     if (!needs_whole_rows_ && shape_ && memory_.source)
         needs_whole_rows_ = could_need_whole_rows(shape_, memory_.source);
-    return needs_whole_rows_ == true;
+    return needs_whole_rows_ == true || (shape_ && memory_.has_met_partial_row);
 }
 
 bool ShapedTable::takes_changes() const {
@@ -147,6 +149,32 @@ void ShapedTable::make_unfit(std::string_view why) {
     invalidate();
 }
 
+bool ShapedTable::is_displaced(const TableSchema& source) const {
+    if (!held_ || !is_split(context_.shapes) || !context_.shapes.find(source.name)) return false;
+    const ShapePtr next = find_shape(context_.shapes, source);
+    if (!next) return true;
+    return (is_key_share(held_->tenure.owns) || is_key_share(next->owns)) &&
+           (held_->tenure.owns != next->owns || held_->name != target_name(*next, source.name));
+}
+
+// Its rows go if others are to take their place, but never those that no copy would bring back. After a rename, a whole
+// table is as one that was dropped.
+void ShapedTable::vacate(const TableSchema& source) {
+    SinkSession& sink = context_.sink;
+    const Tenure& tenure = held_->tenure;
+    const bool is_renamed = memory_.source && memory_.source->name != source.name;
+    const bool stays = held_->name == target_name(*context_.shapes.find(source.name), source.name);
+    if (is_renamed && !stays && !tenure.keeps_rows && !tenure.shares_columns) {
+        sink.drop(id_);
+        return;
+    }
+    if (!tenure.keeps_rows && (stays || (is_renamed && is_key_share(tenure.owns))) && sink.columns_of(held_->name)) {
+        sink.begin_copy(held_);
+        sink.finish_copy(held_);
+    }
+    sink.release(id_);
+}
+
 void ShapedTable::invalidate() {
     edit().copied = memory_.has_rows_kept = false;
     memory_.copy = Copy::none;
@@ -212,7 +240,7 @@ void ShapedTable::open_to_sharing() {
 }
 
 const TableSchema& ShapedTable::start_over(const SchemaPtr& schema, bool has_rows_kept) {
-    shape_ = context_.shapes.find(schema->name, memory_.entry);
+    shape_ = find_shape(context_.shapes, *schema, memory_.entry);
     check(shape_ != nullptr, "a sink was given a table that it does not take");
     if (memory_.source) refuse_escape(*shape_, *memory_.source, *schema);
     edit().source = schema;
@@ -306,7 +334,7 @@ void ShapedTable::alter(const SchemaPtr& before, const SchemaPtr& after) {
     edit().source = after;
     plan_.reset();
     needs_whole_rows_.reset();
-    if (const ShapePtr shape = context_.shapes.find(after->name, memory_.entry)) shape_ = shape;
+    if (const ShapePtr shape = find_shape(context_.shapes, *after, memory_.entry)) shape_ = shape;
     if (shape_->digest() != memory_.digest) follow_shape();
     if (shape_->digest() == memory_.digest) memory_.entry = shape_->name();
     if (!takes_changes() || plan_) return;
@@ -350,7 +378,7 @@ void ShapedTable::follow_shape() {
 }
 
 // A shared table's columns get no backfill, so one that is new to the sink is right only if it is new, and NULL, on
-// both sides.
+// both sides. The parts of a split sink do backfill their shares.
 void ShapedTable::follow_plan(ShapePlan next, const ShapePlan* before) {
     const TableSchema& target = *next.target;
     if (held_ && !is_changelog()) {
@@ -364,6 +392,7 @@ void ShapedTable::follow_plan(ShapePlan next, const ShapePlan* before) {
         }
         const auto is_as_it_must_be = [&](const Column& column) {
             if (const auto was = held_->index_of(column.id)) return held_->columns[*was].name == column.name;
+            if (is_key_share(target.tenure.owns)) return column.backfill != Backfill::unknown;
             return column.backfill == Backfill::null &&
                    !std::ranges::contains(context_.sink.columns_of(held_->name).value_or(std::vector<std::string>{}),
                                           column.name);

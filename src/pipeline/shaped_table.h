@@ -43,6 +43,9 @@ public:
     void end_copy(const SchemaPtr& schema, bool abandoned);
 
     void alter(const SchemaPtr& before, const SchemaPtr& after);
+    // True if, as `source` is now, this part of a split sink must leave what it holds. See pipeline/split.cc.
+    [[nodiscard]] bool is_displaced(const TableSchema& source) const;
+    void vacate(const TableSchema& source);
     void invalidate();
     void make_unfit(std::string_view why);
     // For what the sink need not hear of before the commit.

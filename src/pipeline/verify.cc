@@ -21,6 +21,7 @@
 #include "pipeline/capture_state.h"
 #include "pipeline/shape_memory.h"
 #include "pipeline/sink_deduper.h"
+#include "pipeline/split.h"
 #include "pipeline/verify_rows.h"
 #include "pipeline/verify_shaped.h"
 
@@ -279,7 +280,7 @@ private:
 
     [[nodiscard]] ShapePtr shape_of(const TableSchema& table) const {
         const auto found = at_target_.find(table.id);
-        return sink_.shapes.find(table.name, found != at_target_.end() ? ShapeMemory::of(found->second).entry : "");
+        return find_shape(sink_.shapes, table, found != at_target_.end() ? ShapeMemory::of(found->second).entry : "");
     }
 
     // Nothing while the target's table is not in that shape.

@@ -244,11 +244,15 @@ private:
                             {"offset", {{"lsn", lsn_in(position)}, {"position", position}}}});
             return;
         }
-        const auto sink = std::ranges::find(source.sinks, placement.sink, &SinkStatus::name);
-        if (sink == source.sinks.end()) return;
+        std::optional<Offset> least;
+        for (const SinkStatus& sink : source.sinks) {
+            if (placement.has_part(sink.name))
+                least = std::min(least.value_or(sink.progress.offset), sink.progress.offset);
+        }
+        if (!least) return;
         for (const std::string& topic : fleet_.topics(view.connector.wanted.name, source.name)) {
             into.push_back({{"partition", {{"kafka_topic", topic}, {"kafka_partition", 0}}},
-                            {"offset", {{"kafka_offset", std::to_underlying(sink->progress.offset)}}}});
+                            {"offset", {{"kafka_offset", std::to_underlying(*least)}}}});
         }
     }
 

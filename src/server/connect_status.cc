@@ -11,9 +11,11 @@ std::vector<const Progress*> loops_of(const fleet::Placement& placement, const R
     for (const std::string& name : placement.sources) {
         const auto source = std::ranges::find(reading.sources, name, &SourceStatus::name);
         if (source == reading.sources.end()) return {nullptr};
-        const auto sink = std::ranges::find(source->sinks, placement.sink, &SinkStatus::name);
         if (placement.is_source || !source->running) loops.push_back(&source->progress);
-        if (!placement.sink.empty()) loops.push_back(sink != source->sinks.end() ? &sink->progress : nullptr);
+        for (const std::string& part : placement.parts) {
+            const auto sink = std::ranges::find(source->sinks, part, &SinkStatus::name);
+            loops.push_back(sink != source->sinks.end() ? &sink->progress : nullptr);
+        }
     }
     return loops;
 }

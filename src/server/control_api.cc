@@ -92,7 +92,8 @@ Response shown_verification(const Verifications::State& state, int status) {
 
 Response post_verification(const Services& services, const Request& request) {
     const Fields fields{request, {"sink", "repair"}};
-    const std::string sink = sinks_named(services.directory, fields.required_text("sink")).at(0).name;
+    const std::string sink = fields.required_text("sink");
+    sinks_named(services.directory, sink);  // Throws if there is none.
     return shown_verification(services.verifications.start(sink, fields.flag("repair")), 202);
 }
 

@@ -333,6 +333,9 @@ private:
         try {
             work();
         } catch (const Error& error) {
+            // Rows were sent for a column that another part has widened since. The next session looks at it again.
+            if (error.code() == "08P01" && definer_.options().share.by == Share::By::key)
+                throw Error{ErrorKind::passing, error.message()};
             if (!is_about_rows(error)) throw;
             connection_.execute("ROLLBACK");
             ledger_.expect_checkpoint(checkpoint_.cursor);

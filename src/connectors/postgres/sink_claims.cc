@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "connectors/postgres/lineage.h"
+#include "connectors/postgres/sink_split.h"
 #include "connectors/postgres/sink_tenure.h"
+#include "pipeline/split.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -26,7 +28,14 @@ bool is_kept(const Claim& claim, const Layout::Place& place) {
 
 }  // namespace
 
-Problem foreign_rows(const TargetTable& table) {
+Problem foreign_rows(const TargetTable& table, const Tenure& tenure) {
+    if (is_key_share(tenure.owns)) {
+        return {fmt::format("target table {} is not empty: this part's share holds rows that it did not write",
+                            table.name.display()),
+                "If they can go, run at the target:",
+                fmt::format("DELETE FROM {} WHERE {};", quote(table.name), tenure.owns)};
+    }
+    if (!tenure.owns.empty()) return share_is_not_empty(table.name);
     return {
         fmt::format("target table {} is not empty: it holds rows that this sync did not write", table.name.display()),
         fmt::format(
@@ -60,7 +69,7 @@ std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& fee
             "Use that directory with --data. If it is gone for good, run `tailrace snapshot --sink NAME`."};
     }
     if (!occupied) return std::nullopt;
-    return tenure.owns.empty() ? foreign_rows(table) : share_is_not_empty(table.name);
+    return foreign_rows(table, tenure);
 }
 
 Claims::Claims(Connection& connection, Feed feed, Definer& definer, Ledger& ledger)
@@ -147,8 +156,10 @@ Claim Claims::take(const SchemaPtr& schema, bool with_its_rows) {
         if (const auto loop = loop_through(lineage_name(connection_), lineage, *schema)) throw loop->error();
     }
     const Tenure& tenure = schema->tenure;
-    if (tenure.shares_columns) take_turn_to_define(connection_);
-    if (tenure.owns.empty()) vacate(schema->name);
+    const bool is_part = definer_.options().share.part > 0;
+    if (tenure.shares_columns || definer_.options().share.by == Share::By::key) take_turn_to_define(connection_);
+    if (tenure.owns.empty() || is_key_share(tenure.owns)) vacate(schema->name);
+    if (is_part) make_way_for_part(*schema, inspect(connection_, schema->name));
     const std::optional<Claim> other = ledger_.claim_on(claim_name(schema->name, tenure));
     std::optional<TargetTable> table = inspect(connection_, schema->name);
     if (table && ledger_.is_claimed_otherwise(schema->name, tenure)) throw whole_and_shared(schema->name).error();
@@ -177,6 +188,18 @@ Claim Claims::take(const SchemaPtr& schema, bool with_its_rows) {
     // Otherwise it would be for whichever writer ends its copy first.
     if (tenure.shares_columns) definer_.make_key(inspect_existing(connection_, schema->name), *schema);
     return claim;
+}
+
+// What another split has left of a table that is gone would otherwise keep the next part out.
+void Claims::make_way_for_part(const TableSchema& schema, const std::optional<TargetTable>& table) {
+    for (const Claim& other : ledger_.claims_on(schema.name)) {
+        const std::optional<Problem> conflict = conflict_with_claim(feed_, schema, other);
+        if (!conflict) continue;
+        if (table || conflict->severity == Problem::Severity::passing) throw conflict->error();
+        ledger_.drop_working_tables(other);
+        ledger_.release(other.entry());
+    }
+    if (table) throw_first(check_split(connection_, definer_, *table, schema));
 }
 
 void Claims::store(const Claim& claim) {

@@ -10,7 +10,8 @@ namespace tailrace::postgres {
 std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& feed, const TargetTable& table,
                                          const std::optional<Claim>& claim, bool with_its_rows,
                                          const Tenure& tenure = {});
-Problem foreign_rows(const TargetTable& table);
+// Among those that `tenure` owns.
+Problem foreign_rows(const TargetTable& table, const Tenure& tenure = {});
 
 // Which of the target's tables are this log's, and under which names. All inside the caller's transaction.
 class Claims {
@@ -44,6 +45,7 @@ public:
     void keep_dropped(TableId table);
 
 private:
+    void make_way_for_part(const TableSchema& schema, const std::optional<TargetTable>& table);
     void vacate(const TableName& name, Oid moved_in = 0);
     void move_table(const TableName& from, const TableName& to);
 

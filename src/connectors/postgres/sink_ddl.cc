@@ -7,6 +7,7 @@
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/sink_tenure.h"
 #include "connectors/postgres/sink_types.h"
 #include "connectors/postgres/types.h"
 
@@ -219,11 +220,16 @@ TableName Definer::unused_name(const TableName& name, std::string_view suffix) {
 
 // IF NOT EXISTS would need the privilege even where there is nothing to do.
 void Definer::make_schema(const std::string& schema) {
-    if (connection_.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty())
-        run("CREATE SCHEMA " + quote(schema) + ";");
+    const auto is_missing = [&] {
+        return connection_.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty();
+    };
+    if (options_.share.part > 0 && is_missing()) take_turn_to_define(connection_);
+    if (is_missing()) run("CREATE SCHEMA " + quote(schema) + ";");
 }
 
 void Definer::make_types(const TableSchema& schema, bool replaceable) {
+    // Another part's tables may have the same types.
+    if (options_.share.part > 0 && !schema.types.empty()) take_turn_to_define(connection_);
     for (const TypeDefinition& type : schema.types) {
         if (const auto theirs = find_type(type)) {
             throw_first(compare_type(*theirs, type));

@@ -205,6 +205,15 @@ std::optional<Claim> Ledger::claim_on(const TableName& name) {
     return found.empty() ? std::nullopt : std::optional{read_claim(found.first())};
 }
 
+std::vector<Claim> Ledger::claims_on(const TableName& name) {
+    std::vector<Claim> claims;
+    for (const Fields row : connection_.query(
+             claims_query() + " WHERE schema_name = $1 AND (table_name = $2 OR starts_with(table_name, $3))",
+             {name.schema, name.table, share_prefix(name)}))
+        claims.push_back(read_claim(row));
+    return claims;
+}
+
 bool Ledger::is_claimed_otherwise(const TableName& name, const Tenure& tenure) {
     if (!tenure.owns.empty()) return claim_on(name).has_value();
     return !connection_

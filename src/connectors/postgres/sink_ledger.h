@@ -69,6 +69,8 @@ public:
 
     // Of every log.
     std::vector<Claim> claims();
+    // Those on the table, whole or in shares.
+    std::vector<Claim> claims_on(const TableName& name);
     // True if the table is claimed whole while `tenure` is of a share, or the other way round.
     bool is_claimed_otherwise(const TableName& name, const Tenure& tenure);
     // This and the next three go by Claim::entry().

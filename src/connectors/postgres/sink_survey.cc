@@ -7,6 +7,7 @@
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/sink_claims.h"
 #include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/sink_split.h"
 #include "connectors/postgres/sink_tenure.h"
 
 namespace tailrace::postgres {
@@ -74,6 +75,16 @@ void survey_tables(Connection& connection, const SinkOptions& options, const Fee
         const std::optional<Claim> claim = named != by_name.end() ? std::optional{named->second} : std::nullopt;
         const std::optional<TargetTable> table = inspect(connection, schema->name);
         if (table && claim && is_ours(*claim)) continue;  // It will be moved aside.
+        if (table && options.share.part > 0) {
+            std::optional<Problem> conflict;
+            for (auto each = by_name.lower_bound(schema->name);
+                 !conflict && each != by_name.end() && each->first.table.starts_with(schema->name.table); ++each)
+                conflict = conflict_with_claim(feed, *schema, each->second);
+            // Another part is yet to leave it, which the delivery waits for.
+            if (conflict && conflict->severity != Problem::Severity::passing) add({*conflict});
+            if (conflict) continue;
+            add(check_split(connection, definer, *table, *schema));
+        }
         const Tenure& tenure = schema->tenure;
         const bool gets_columns = table && tenure.shares_columns && table->owned && definer.evolves();
         const TableSchema fitting = gets_columns ? without_missing_columns(*schema, *table) : *schema;

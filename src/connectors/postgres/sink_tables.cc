@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/report.h"
 #include "connectors/postgres/sink_evolve.h"
 #include "connectors/postgres/sink_fit.h"
 #include "connectors/postgres/sink_leftovers.h"
+#include "connectors/postgres/sink_split.h"
 #include "connectors/postgres/sink_stage.h"
 #include "connectors/postgres/sink_tenure.h"
+#include "pipeline/split.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -46,6 +49,7 @@ const Destination& SinkTables::destination(const SchemaPtr& schema) {
         inspect_existing(connection_, claim.has_stage ? ledger_.stage_of(claim) : claims_.present_name(claim));
     if (!claim.has_stage && claim.layout.lag != Lag::behind) allow_for_early_change(claim, *schema, table);
     throw_first(check_fit(table, as_at_target(*schema, claim.layout, table), definer_.role()));
+    throw_first(check_split(connection_, definer_, table, *schema));
     const std::vector<std::string> names = names_at_target(*schema, claim.layout, table);
     Destination to{schema, std::move(table), names};
     // Without its deletes, a table may have a key that is inserted.
@@ -105,7 +109,7 @@ std::optional<Claim> SinkTables::surviving_claim(const TableSchema& schema) {
 // A table that has fallen behind catches up only with a copy: the values of the columns that it did without are lost.
 void SinkTables::conform(Claim& claim, const SchemaPtr& schema, bool before_full_copy) {
     if (schema->tenure.shares_columns) {
-        conform_shared(claim, schema);
+        conform_shared(claim, schema, before_full_copy);
         return;
     }
     const bool behind = claim.layout.lag == Lag::behind;
@@ -130,10 +134,12 @@ void SinkTables::conform(Claim& claim, const SchemaPtr& schema, bool before_full
     if (!before || before->types != schema->types || !renamed) destinations_.clear();
 }
 
-void SinkTables::conform_shared(Claim& claim, const SchemaPtr& schema) {
+void SinkTables::conform_shared(Claim& claim, const SchemaPtr& schema, bool before_full_copy) {
     take_turn_to_define(connection_);
     definer_.follow_types_of(claim.schema ? *claim.schema : *schema);
     definer_.make_types(*schema, false);
+    if (is_key_share(schema->tenure.owns) && claim.schema && !before_full_copy)
+        backfill_share(connection_, definer_, *schema, *claim.schema);
     add_shared_columns(connection_, definer_, *schema, claim.schema.get());
     claim.layout = layout_of(*schema, inspect_existing(connection_, claim.name));
     claim.schema = schema;
@@ -211,8 +217,7 @@ void SinkTables::empty(const TargetTable& table, const Claim& claim) {
     if (claim.copied_rows) {
         const auto rows =
             connection_.execute("SELECT count(*) FROM " + table.only() + owned).first().number<std::uint64_t>();
-        if (rows > *claim.copied_rows)
-            throw(owned.empty() ? foreign_rows(table) : share_is_not_empty(table.name)).error();
+        if (rows > *claim.copied_rows) throw foreign_rows(table, claim.tenure()).error();
         if (rows == 0) return;
     }
     if (table.has_children && owned.empty()) {
@@ -450,6 +455,17 @@ void SinkTables::drop(TableId table) {
     Claim claim = *found;
     drop_working_tables(claim);
     destinations_.clear();
+    // Other parts may have changes left for the table.
+    if (is_key_share(claim.tenure().owns)) {
+        if (definer_.drops()) {
+            empty(*target, claim);
+        } else if (definer_.options().share.part == 1) {
+            const Problem kept = kept_table_warning(claim.name, {});
+            report::warning(kept.message, "Drop it at the target once every part has caught up.");
+        }
+        claims_.release(table);
+        return;
+    }
     if (!definer_.drops() && definer_.options().on_schema_change != SchemaChangePolicy::stop) {
         claims_.keep_dropped(table);
         return;

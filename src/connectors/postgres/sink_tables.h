@@ -49,7 +49,7 @@ private:
     std::optional<Claim> surviving_claim(const TableSchema& schema);
     void allow_for_early_change(Claim& claim, const TableSchema& schema, const TargetTable& table);
     void conform(Claim& claim, const SchemaPtr& schema, bool before_full_copy);
-    void conform_shared(Claim& claim, const SchemaPtr& schema);
+    void conform_shared(Claim& claim, const SchemaPtr& schema, bool before_full_copy);
     void leave_behind(Claim& claim, const TableSchema& schema);
     void make_key(const Claim& claim);
     void make_stage(Claim& claim, const TargetTable& table);

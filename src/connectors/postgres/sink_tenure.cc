@@ -9,11 +9,16 @@
 #include "connectors/postgres/sink_input.h"
 #include "connectors/postgres/sink_leftovers.h"
 #include "connectors/postgres/sink_lenient.h"
+#include "pipeline/sink_claims.h"
 
 namespace tailrace::postgres {
 namespace {
 
 constexpr ValueType zoned{ValueKind::timestamptz};
+
+constexpr const char* is_in_the_way_query =
+    "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))), "
+    "pg_sleep(0.02)";
 
 std::string time_literal(std::int64_t micros) {
     Buffer text;
@@ -98,8 +103,12 @@ std::optional<std::vector<std::string>> writable_columns(Connection& connection,
     return names;
 }
 
+// The one whose turn it is may need a table that this transaction has written to. The server would end that deadlock
+// too, but among three writers it keeps choosing the one that was about to get through.
 void take_turn_to_define(Connection& connection) {
-    connection.execute("SELECT pg_advisory_xact_lock(hashtext('tailrace.shared'))");
+    while (!connection.execute("SELECT pg_try_advisory_xact_lock(hashtext('tailrace.shared'))").first().flag()) {
+        if (connection.execute(is_in_the_way_query).first().flag()) throw start_again();
+    }
 }
 
 void add_shared_columns(Connection& connection, Definer& definer, const TableSchema& schema,
