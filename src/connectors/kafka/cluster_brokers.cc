@@ -27,6 +27,14 @@ int count_brokers(Client& client) {
     return metadata->broker_cnt;
 }
 
+// Brokers that are starting may say that a topic has no leader, or is unknown, and the library would hold on to that.
+void ask_again_about(const Client& client, const std::string& topic, int milliseconds) {
+    const TopicHandle handle{rd_kafka_topic_new(client.raw(), topic.c_str(), nullptr)};
+    const rd_kafka_metadata_t* metadata = nullptr;
+    if (rd_kafka_metadata(client.raw(), 0, handle.get(), &metadata, milliseconds) == RD_KAFKA_RESP_ERR_NO_ERROR)
+        rd_kafka_metadata_destroy(metadata);
+}
+
 }  // namespace
 
 Error cluster_error(const Client& client, std::string_view doing, rd_kafka_resp_err_t code, std::string_view detail) {
@@ -140,6 +148,7 @@ Brokers::Bounds Brokers::bounds(const std::string& topic, int partition, Clock::
         if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return found;
         const Error why = error("cannot find the end of topic " + topic, code);
         if (why.kind() != ErrorKind::passing || Clock::now() > deadline) throw Error{why};
+        ask_again_about(asker_, topic, step);
     }
 }
 
