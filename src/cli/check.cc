@@ -56,7 +56,8 @@ bool print_findings(const std::vector<Finding>& findings, const Arguments& argum
     if (problems > 0) {
         report::info(fmt::format("Found {}.", counted(static_cast<std::uint64_t>(problems), "problem")));
     } else {
-        report::info(arguments.offline ? "The files are in order." : arguments.cluster.empty() ? "Ready to sync." : "Ready for workers.");
+        const char* ready = arguments.cluster.empty() ? "Ready to sync." : "Ready for workers.";
+        report::info(arguments.offline ? "The files are in order." : ready);
     }
     return problems == 0;
 }
@@ -123,7 +124,8 @@ Exit check_files(const Arguments& arguments, std::vector<Finding> findings = {})
 
 Exit check_with_cluster(Arguments arguments) {
     if (!names_files(arguments.source) || !arguments.targets.empty() || arguments.offline) {
-        throw Error{ErrorKind::usage, arguments.offline ? "--offline asks no cluster" : "a cluster runs files, not addresses",
+        throw Error{ErrorKind::usage,
+                    arguments.offline ? "--offline asks no cluster" : "a cluster runs files, not addresses",
                     "Write `tailrace check [FILE|DIR] --cluster kafka://broker:9092`."};
     }
     const std::string secret_address = resolved_cluster(arguments.cluster);
@@ -148,7 +150,8 @@ Exit check_with_cluster(Arguments arguments) {
 Exit check_command(const Arguments& arguments) {
     if (!arguments.cluster.empty()) return check_with_cluster(arguments);
     if (arguments.source.empty())
-        throw Error{ErrorKind::usage, "SOURCE is required", "Give a database's address, a file or a folder, or --cluster."};
+        throw Error{ErrorKind::usage, "SOURCE is required",
+                    "Give a database's address, a file or a folder, or --cluster."};
     if (names_files(arguments.source)) return check_files(arguments);
     if (arguments.offline || arguments.take_over || !arguments.kafka.empty())
         throw Error{ErrorKind::usage,

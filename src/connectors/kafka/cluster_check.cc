@@ -49,8 +49,8 @@ std::string topics_named(std::span<const std::string> names) {
 
 class ClusterInspector {
 public:
-    ClusterInspector(const std::string& address, const std::stop_token& stop)
-        : address_(address), prefix_(address_.cluster + "."), stop_(stop) {}
+    ClusterInspector(const std::string& address, std::stop_token stop)
+        : address_(address), prefix_(address_.cluster + "."), stop_(std::move(stop)) {}
 
     Problems inspect(bool is_thorough) && {
         try {
@@ -154,7 +154,8 @@ private:
         std::vector<Flaw> flaws;
         const auto expect = [&](const char* setting, std::string_view right, std::string_view harm,
                                 Severity severity = Severity::blocking) {
-            if (const auto found = topic.settings.find(setting); found != topic.settings.end() && found->second != right)
+            if (const auto found = topic.settings.find(setting);
+                found != topic.settings.end() && found->second != right)
                 flaws.push_back(wrong_setting(setting, found->second, harm, right, severity));
         };
         if (!topic.lacking.empty()) flaws.push_back(missing_rights(topic.lacking, "topic"));
@@ -165,8 +166,11 @@ private:
                 expect(limit, "-1", "Kafka would delete changes that a sink has yet to take");
         } else if (kind == "config") {
             expect("cleanup.policy", "compact", "Kafka would delete the cluster's configuration as it ages");
-            if (const auto lag = topic.settings.find("min.compaction.lag.ms"); lag != topic.settings.end() && lag->second == "0")
-                flaws.push_back(wrong_setting(lag->first, lag->second, "two workers' edits may both seem to have come first", "300000", Severity::warning));
+            if (const auto lag = topic.settings.find("min.compaction.lag.ms");
+                lag != topic.settings.end() && lag->second == "0")
+                flaws.push_back(wrong_setting(lag->first, lag->second,
+                                              "two workers' edits may both seem to have come first", "300000",
+                                              Severity::warning));
         } else if (kind == "status") {
             expect("cleanup.policy", "compact", "a worker that starts has to read every old status", Severity::warning);
         }
