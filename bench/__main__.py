@@ -12,6 +12,7 @@ from bench import (
     cassandra,
     changes,
     chart,
+    cluster,
     debezium,
     first_copy,
     fleet,
@@ -44,6 +45,7 @@ _OTHER_BENCHMARKS = {
     "debezium": debezium.run,
     "cassandra": cassandra.run,
     "changes": changes.run,
+    "cluster": cluster.run,
     "fleet": fleet.run,
     "memory": memory.run,
     "mysql": mysql.run,
@@ -94,6 +96,8 @@ def _print_details(results: Sequence[report.Comparison], names: Sequence[str]) -
         print(_NOTES.format(settings=", ".join(f"{name}={setting}" for name, setting in SETTINGS.items())))
     if "cassandra" in names:
         print(cassandra.NOTES)
+    if "cluster" in names:
+        print(cluster.NOTES)
     if "mysql" in names:
         print(mysql.NOTES)
     if "topics" in names:
@@ -126,7 +130,7 @@ def _parse_arguments() -> tuple[Sequence[str], Options, Path]:
         "--load",
         choices=LOADS,
         action="append",
-        help="for capture, replicate, warehouse, debezium and mysql (default: all)",
+        help="for capture, replicate, warehouse, debezium, cluster and mysql (default: all)",
     )
     parser.add_argument(
         "--case", choices=views.CASES, action="append", help="for views (default: all, or with no NAME the join)"

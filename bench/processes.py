@@ -24,6 +24,10 @@ def memory_bytes(pid: int, field: str) -> int:
     return 0
 
 
+def threads(pid: int) -> int:
+    return sum(map(int, _stat(pid)[17:18]))
+
+
 def title(pid: int) -> str:
     return _read(pid, "cmdline")
 
