@@ -74,7 +74,9 @@ def test_the_container_replicates_and_answers_its_probes(shop, source, target, t
 
     run = tailrace.spawn(*map(here, CONTAINER["args"]))
     try:
-        url = wait_for(lambda: run.expect_running() or re.search(r"http://127\.0\.0\.1:\d+", run.stderr), run.__repr__)[0]
+        url = wait_for(lambda: run.expect_running() or re.search(r"http://127\.0\.0\.1:\d+", run.stderr), run.__repr__)[
+            0
+        ]
         with requests.Session() as http:
             http.trust_env = False
             for probe in ("startupProbe", "livenessProbe", "readinessProbe"):

@@ -36,14 +36,16 @@ class Listener:
 
 
 class KafkaBroker(BackgroundServer):
-    """Its own controller. New topics have three partitions, so that a wrong partitioner shows."""
+    """Its own controller, unless it `joins` another. New topics have three partitions, so that a wrong partitioner shows."""
 
     def __init__(
         self,
         java_options: tuple[str, ...] = QUICK_START,
         outer: Listener | None = None,
         settings: Mapping[str, object] | None = None,
+        joins: "KafkaBroker | None" = None,
     ) -> None:
+        self._controller = joins or self
         self._java_options = java_options
         self._outer = outer
         self._settings = settings or {}
@@ -58,7 +60,7 @@ class KafkaBroker(BackgroundServer):
         return f"{LOOPBACK}:{self.port}"
 
     def command(self, folder: Path) -> list[str | Path]:
-        controller = f"{LOOPBACK}:{self._controller_port}"
+        controller = f"{LOOPBACK}:{self._controller._controller_port}"
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -78,6 +80,8 @@ class KafkaBroker(BackgroundServer):
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 4000,
         }
+        if self._controller is not self:
+            settings |= {"process.roles": "broker", "node.id": self.port, "listeners": f"PLAINTEXT://{self.bootstrap}"}
         if outer := self._outer:
             settings |= {
                 "listeners": f"{settings['listeners']},OUTER://{LOOPBACK}:{outer.port}",
@@ -86,7 +90,8 @@ class KafkaBroker(BackgroundServer):
             }
         file = write_properties(folder / "broker.properties", {**settings, **self._settings})
         if not (folder / "data").exists():
-            formatter = ["kafka.tools.StorageTool", "format", "--cluster-id", f"tailrace{self.port:013}A", "--config"]
+            cluster_id = f"tailrace{self._controller.port:013}A"
+            formatter = ["kafka.tools.StorageTool", "format", "--cluster-id", cluster_id, "--config"]
             subprocess.run([*java(folder, QUICK_START), *formatter, file], check=True, capture_output=True)
         # Its only word that it is ready.
         announce = "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"
