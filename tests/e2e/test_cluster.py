@@ -71,7 +71,7 @@ def test_any_worker_answers_and_takes_orders_for_a_source_and_a_sink_on_others(c
     follows(cluster, items, far)
 
     far.run("DELETE FROM items WHERE id = 3")
-    ask("verify", name).fails()
+    assert ask("verify", name).wait() == 1
     ask("snapshot", "items", "--sink", name, "--wait").succeeds()
     # From a machine that is no worker.
     cluster.tailrace.run("verify", "--cluster", cluster.url).succeeds()
@@ -81,7 +81,7 @@ def test_any_worker_answers_and_takes_orders_for_a_source_and_a_sink_on_others(c
     ask("sync", items.url()).fails("worker's directory", code=2)
     ask("drop", "shop", "--yes").succeeds()
     assert items.admin("SELECT slot_name FROM pg_replication_slots") == []
-    wait_for(lambda: stranger.call("GET", "/connectors") == ["one", "other"], "shop to go")
+    wait_for(lambda: stranger.call("GET", "/connectors") == [], "shop to go")
     assert cluster.status()["sources"] == []
 
 
@@ -141,7 +141,7 @@ def test_views_read_a_source_that_another_worker_has(cluster, items, target):
 
 
 def test_retention_keeps_what_a_paused_sink_needs(cluster, items, target):
-    shop = {"url": items.url(), "retention": {"size": "1MiB"}}
+    shop = {"url": items.url(), "retention": {"size": "1MiB"}, "segment_size": "1MiB"}
     cluster.start(cluster.file(sources={"shop": shop}, sinks={"mirror": {"url": target.url()}}))
     follows(cluster, items, target)
     cluster.run("pause", "mirror").succeeds()
