@@ -25,6 +25,7 @@ export interface Activity {
 
 export interface EndpointStatus extends Activity {
   address: string;
+  worker?: string;
   rows: number;
   rate: number;
   warnings: string[];

@@ -46,5 +46,5 @@ export function branchesOf(nodes: FlowNode[], filter: Filter): Branch[] {
 function passes(node: FlowNode, path: FlowNode[], filter: Filter): boolean {
   if (filter.onlyTrouble && !needsAttention(node)) return false;
   const names = [...path, ...node.tables].map((each) => each.name);
-  return matches([...names, node.state, node.address].join(" "), filter.text);
+  return matches([...names, node.state, node.address, node.worker ?? ""].join(" "), filter.text);
 }

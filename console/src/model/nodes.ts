@@ -29,6 +29,8 @@ export interface FlowNode {
   name: string;
   from: string[];
   address: string;
+  /** In a cluster. */
+  worker?: string | undefined;
   state: string;
   tone: Tone;
   lag: number;
@@ -160,6 +162,7 @@ function endpointNode(kind: Kind, endpoint: EndpointStatus, source: string, more
     ...activityNode(kind, endpoint, [...warningsOf(endpoint), ...more]),
     rate: endpoint.rate,
     address: endpoint.address,
+    worker: endpoint.worker,
     tables: endpoint.tables.map((table) => ({ ...table, source })),
   };
 }

@@ -41,6 +41,7 @@ export function NodePage({ kind, name }: { kind: Kind; name: string }): JSX.Elem
           </h1>
           <p class="muted">
             {kind} {node.address && <code>{node.address}</code>}
+            {node.worker && ` on worker ${node.worker}`}
           </p>
         </div>
         <div class="tools">
