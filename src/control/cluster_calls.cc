@@ -109,6 +109,8 @@ void CallServer::answer(const std::string& key, const std::string& text, const s
     std::optional<Error> failure;
     Offset offset{};
     try {
+        // The caller may have changed a record just before, and that is in another topic.
+        commons_.refresh(caller_gone_after);
         Decoder in = wire::open(text);
         offset = serve_({decode_order(in.view()), in.choice(true), wire::take_tables(in)}, stop);
     } catch (const Stopped&) {
@@ -152,7 +154,10 @@ void RemoteDesk::forward(CaptureDesk::Errand& errand, const std::stop_token& sto
     if (const std::optional<CopyRequest>& copy = errand.copy)
         call.order = {Order::Kind::copy, source_, copy->sink, copy->tables, copy->condition, copy->keys, copy->rejoin};
     try {
-        errand.answer.set_value(call_worker(commons_, call, stop));
+        const Offset offset = call_worker(commons_, call, stop);
+        // Opening the log brings its end up to the answer, for all who have it open here.
+        commons_.find_log("sources/" + source_ + "/log", {}, stop);
+        errand.answer.set_value(offset);
     } catch (const Stopped&) {
         CaptureDesk::turn_down(errand);
     } catch (const std::exception&) {

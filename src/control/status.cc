@@ -136,11 +136,26 @@ SourceStatus read_source_status(const DataDirectory& directory, const Catalog& c
     return status;
 }
 
+std::vector<SourceStatus> read_refusals(const DataDirectory& directory, const Catalog& catalog) {
+    std::vector<SourceStatus> all;
+    const CommonPlace place = common_place(directory.root());
+    for (const std::string& key : place ? place.commons->keys(claim_key({})) : std::vector<std::string>{}) {
+        const std::string name = key.substr(claim_key({}).size());
+        if (!is_valid_name(name) || catalog.source(name)) continue;
+        SourceStatus status = load_status(directory, name);
+        status.name = name;
+        name_workers(directory, status);
+        if (status.progress.error && !status.worker.empty()) all.push_back(std::move(status));
+    }
+    return all;
+}
+
 std::vector<SourceStatus> read_status(const DataDirectory& directory, ResolveAddress resolve) {
     const Catalog catalog{directory.catalog(), Catalog::Access::read};
     std::vector<SourceStatus> all;
     for (const SourceRecord& source : catalog.sources())
         all.push_back(read_source_status(directory, catalog, source, resolve));
+    all.append_range(read_refusals(directory, catalog));
     return all;
 }
 

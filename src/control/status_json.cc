@@ -74,7 +74,7 @@ Progress read_progress(const Json& fields) {
 
 SourceStatus from_json(const Json& file) {
     const Json& source = file.at("sources").at(0);
-    SourceStatus status{.progress = read_progress(source)};
+    SourceStatus status{.label = source.at("address").get<std::string>(), .progress = read_progress(source)};
     status.log_end = Offset{source.value("log_end", std::uint64_t{0})};
     status.disk_bytes = source.value("disk_bytes", std::uint64_t{0});
     status.progress.position = {source.at("position").get<std::string>()};

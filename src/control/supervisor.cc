@@ -169,6 +169,9 @@ void Supervisor::refuse(Member& member, const Error& error) {
     try {
         SourceStatus status = load_status(directory_, member.request.name());
         status.name = member.request.name();
+        status.label = member.request.endpoint.label;
+        for (SinkStatus& sink : status.sinks)
+            sink.progress.activity = std::max(sink.progress.activity, Activity::stopped);
         status.progress.activity = Activity::failed;
         status.progress.error = error;
         save_status(directory_, status);

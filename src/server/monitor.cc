@@ -158,6 +158,7 @@ void Monitor::ask_directory(bool connects) {
         asked[source.name] = connects ? read_source_status(directory_, catalog, source, resolve_)
                                       : read_saved_status(directory_, catalog, source);
     }
+    for (const SourceStatus& refused : read_refusals(directory_, catalog)) asked[refused.name] = refused;
     lock.lock();
     for (auto& [name, status] : asked) {
         const auto before = asked_.find(name);

@@ -87,6 +87,10 @@ def test_any_worker_answers_and_takes_orders_for_a_source_and_a_sink_on_others(c
 
 def test_connectors_outlive_the_workers_that_took_them(cluster, items, target):
     first, second = cluster.start(), cluster.start()
+    first.put(shop=source_keys(items) | {"database.user": "nobody"})
+    for worker in (first, second):
+        assert "nobody" in worker.wait_until("FAILED", "shop")
+    assert "nobody" in cluster.run("status").succeeds().stdout
     first.put(shop=source_keys(items))
     second.put(to_items=sink_keys(items, target, "items"))
     assert first.call("GET", "/connectors") == ["shop", "to_items"]
