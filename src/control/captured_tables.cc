@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "control/source_log.h"
+#include "log/common_files.h"
 #include "topics/captured_topic.h"
 #include "views/definition.h"
 
@@ -22,7 +23,7 @@ std::string groups_folder(const std::string& topic) {
 }  // namespace
 
 CapturedTables::CapturedTables(const DataDirectory& directory, const std::optional<std::stop_token>& query_stop) {
-    for (const std::string& source : real_file_system().list(directory.sources())) {
+    for (const std::string& source : common::list(directory.sources())) {
         if (!is_valid_name(source)) continue;
         const std::shared_ptr<const Log> log =
             find_source_log(directory, source, query_stop.value_or(std::stop_token{}));

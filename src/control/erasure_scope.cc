@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "control/captured_tables.h"
 #include "control/source_log.h"
+#include "log/common_files.h"
 
 namespace tailrace {
 namespace {
@@ -51,7 +52,7 @@ std::optional<ErasureScope> ErasureScope::find(const DataDirectory& directory, c
         return (present && whole == present->topic->name()) || whole == name || whole.ends_with("." + name);
     };
     std::map<std::string, ErasureScope> found;
-    for (const std::string& source : real_file_system().list(directory.sources())) {
+    for (const std::string& source : common::list(directory.sources())) {
         if (!is_valid_name(source)) continue;
         const ErasureScope none{source, find_source_log(directory, source, stop)};
         if (!none.log) continue;

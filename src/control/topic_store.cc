@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "change/row_gatherer.h"
 #include "control/captured_tables.h"
+#include "log/common_files.h"
 #include "topics/cut.h"
 #include "topics/names.h"
 #include "topics/row_fitter.h"
@@ -23,6 +24,13 @@ constexpr std::size_t names_shown_max = 10;
 
 TopicHandle handle_of(const std::shared_ptr<RegisteredTopic>& topic) {
     return {topic, topic->directory(), topic->directory() / "groups"};
+}
+
+// One that is kept open trails what other workers of a cluster have published.
+std::shared_ptr<RegisteredTopic> find_to_read(TopicRegistry& registry, const std::string& name) {
+    std::shared_ptr<RegisteredTopic> topic = registry.find(name);
+    if (topic && common::is_shared(topic->directory())) topic->catch_up();
+    return topic;
 }
 
 TopicSummary summary_of(const TopicHandle& handle) {
@@ -49,7 +57,9 @@ public:
         : store_(store),
           stop_(std::move(stop)),
           notes_(notes),
-          as_of_(as_of.transform([&](const std::string& text) { return time_of(text, "--as-of"); })) {}
+          as_of_(as_of.transform([&](const std::string& text) { return time_of(text, "--as-of"); })) {
+        common::catch_up(store_.directory_.root());
+    }
 
     Relation rows(const std::string& name) override { return as_of_ ? rows_at(name, *as_of_) : find(name)->rows(); }
     Relation changes(const std::string& name) override { return find(name)->changes(); }
@@ -89,7 +99,7 @@ private:
     std::shared_ptr<Topic> find_exactly(const std::string& name) {
         std::shared_ptr<Topic>& topic = found_[name];
         if (topic) return topic;
-        if (const auto registered = store_.registry_.find(name)) return topic = registered->as_of_now();
+        if (const auto registered = find_to_read(store_.registry_, name)) return topic = registered->as_of_now();
         return topic = captured().find(name).value_or(TopicHandle{}).topic;
     }
 
@@ -109,6 +119,7 @@ private:
 TopicStore::TopicStore(DataDirectory directory) : directory_(std::move(directory)), registry_(directory_.topics()) {}
 
 std::vector<std::string> TopicStore::names() const {
+    common::catch_up(directory_.root());
     std::vector<std::string> names = registry_.names();
     const CapturedTables captured{directory_};
     for (const TopicHandle& table : captured.all()) names.push_back(table.topic->name());
@@ -117,12 +128,14 @@ std::vector<std::string> TopicStore::names() const {
 }
 
 TopicHandle TopicStore::find(const std::string& name) {
-    if (const std::shared_ptr<RegisteredTopic> topic = registry_.find(name)) return handle_of(topic);
+    common::catch_up(directory_.root());
+    if (const std::shared_ptr<RegisteredTopic> topic = find_to_read(registry_, name)) return handle_of(topic);
     if (std::optional<TopicHandle> table = CapturedTables{directory_}.find(name)) return *std::move(table);
     throw unknown_topic(name);
 }
 
 std::shared_ptr<RegisteredTopic> TopicStore::find_registered(const std::string& name) {
+    common::catch_up(directory_.root());
     if (std::shared_ptr<RegisteredTopic> topic = registry_.find(name)) return topic;
     const std::optional<TopicHandle> table = CapturedTables{directory_}.find(name);
     if (!table) return nullptr;
@@ -135,8 +148,9 @@ std::shared_ptr<RegisteredTopic> TopicStore::find_registered(const std::string& 
 TopicSummary TopicStore::describe(const std::string& name) { return summary_of(find(name)); }
 
 void TopicStore::for_each(const std::function<void(const TopicHandle&)>& visit) {
+    common::catch_up(directory_.root());
     for (const std::string& name : registry_.names()) {
-        if (const auto topic = registry_.find(name)) visit(handle_of(topic));
+        if (const auto topic = find_to_read(registry_, name)) visit(handle_of(topic));
     }
     const CapturedTables captured{directory_};
     std::ranges::for_each(captured.all(), visit);

@@ -6,7 +6,7 @@
 
 namespace tailrace::events {
 
-// A target that cannot keep its ledger, which is then a file in the data directory.
+// A target that cannot keep its ledger, which is then a file in the data directory, or a record of the cluster.
 class TargetWithLocalLedger : public Target {
 public:
     // `label` tells it from the source's other targets.
@@ -26,6 +26,12 @@ private:
 inline std::filesystem::path receipts_file(const std::filesystem::path& ledger) { return ledger.string() + ".taken"; }
 inline std::filesystem::path unanswered_file(const std::filesystem::path& ledger) { return ledger.string() + ".sent"; }
 
+// Texts by key, in a file on this machine's disk. It is empty if there is no file, and durable once written.
+Ledger read_ledger_file(const std::filesystem::path& file);
+void write_ledger_file(const std::filesystem::path& file, const Ledger& ledger);
+
+// One session's hold on its ledger. In a cluster the newest takes it over, and earlier ones then throw a passing Error.
+// Make it before reading the files beside it: it removes them if another worker has had the ledger since.
 class LocalLedger {
 public:
     explicit LocalLedger(std::filesystem::path file);
@@ -33,9 +39,14 @@ public:
     [[nodiscard]] const Ledger& all() const { return ledger_; }
     // Durable on return.
     void edit(const LedgerEdits& edits);
+    // By what this worker has heard so far.
+    void check_held() const;
 
 private:
+    void check_holder(const std::optional<std::string>& stored) const;
+
     std::filesystem::path file_;
+    std::string holder_;  // Empty outside a cluster.
     Ledger ledger_;
 };
 

@@ -70,6 +70,12 @@ void forget(const std::filesystem::path& folder) {
     for (const std::string& key : place.commons->notice_keys(place.key + "/")) place.commons->post(key, {});
 }
 
+bool is_shared(const std::filesystem::path& path) { return !path.empty() && common_place(path); }
+
+void catch_up(const std::filesystem::path& path) {
+    if (const CommonPlace place = common_place(path)) place.commons->refresh(std::chrono::seconds{10});
+}
+
 Contents read_notice(const std::filesystem::path& path) {
     const CommonPlace place = common_place(path);
     if (!place) return read_whole_file(path);

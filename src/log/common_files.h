@@ -29,6 +29,11 @@ std::string stamp(const std::filesystem::path& path);
 // In a cluster, removes the files, notices and logs under a folder. What is on the disk stays.
 void forget(const std::filesystem::path& folder);
 
+// True under a worker's directory.
+bool is_shared(const std::filesystem::path& path);
+// In a cluster, waits until reads show every write that has returned on any worker.
+void catch_up(const std::filesystem::path& path);
+
 // For what is only shown, and written anew within moments.
 Contents read_notice(const std::filesystem::path& path);
 void post_notice(const std::filesystem::path& path, std::string_view contents);

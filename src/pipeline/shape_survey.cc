@@ -37,7 +37,7 @@ Problem matches_nothing(const TableShape& shape, const std::vector<SchemaPtr>& t
 
 Problems survey_shaped(Sink& sink, const Shapes& shapes, const Feed& feed, const std::vector<SchemaPtr>& tables,
                        const std::string& source_instance, const std::stop_token& stop) {
-    Problems problems = survey_dedupe(shapes, tables);
+    Problems problems = survey_dedupe(shapes, feed, tables);
     if (shapes.is_plain()) {
         problems.append_range(sink.survey(feed, tables, source_instance, stop));
         return problems;

@@ -8,6 +8,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "change/value_printer.h"
+#include "log/common_files.h"
 #include "pipeline/concealment.h"
 #include "pipeline/shape_batches.h"
 
@@ -67,6 +68,11 @@ void refuse_unless_added(const Change& change, bool is_chunk) {
         "Remove its `dedupe`, and it is copied again. Or give it `mode: changelog`, with another name in `as`."};
 }
 
+Problem keys_would_stay_behind() {
+    return {"in a cluster a sink cannot have dedupe, whose keys would stay on one worker",
+            "Remove its `dedupe`, or run this source on one machine."};
+}
+
 }  // namespace
 
 SinkDeduper::SinkDeduper(const DeliveryOptions& options, const ShapedSession& shaped, const SinkState& state,
@@ -76,6 +82,7 @@ SinkDeduper::SinkDeduper(const DeliveryOptions& options, const ShapedSession& sh
     // Keys that have missed a truncate must not count again later.
     if (!options.feed.folder.empty() && (!state.checkpoint || !options.shapes.has_dedupe())) SeenKeys::remove(folder);
     if (!options.shapes.has_dedupe()) return;
+    if (common::is_shared(options.feed.folder)) throw keys_would_stay_behind().error();
     SeenKeys& keys = keys_.emplace(folder);
     if (!state.checkpoint) return;
     const Offset delivered_to = std::min(from, state.checkpoint->cursor.offset);
@@ -153,7 +160,8 @@ bool can_have_repeats(const TableShape& shape, const TableSchema& table) {
     return !shape.dedupes_rows || table.key_kind != KeyKind::strict || !std::ranges::all_of(table.key, is_named);
 }
 
-Problems survey_dedupe(const Shapes& shapes, std::span<const SchemaPtr> tables) {
+Problems survey_dedupe(const Shapes& shapes, const Feed& feed, std::span<const SchemaPtr> tables) {
+    if (shapes.has_dedupe() && common::is_shared(feed.folder)) return {keys_would_stay_behind()};
     Problems problems;
     for (const SchemaPtr& table : tables) {
         try {

@@ -42,8 +42,8 @@ std::filesystem::path dedupe_folder(const Feed& feed, const std::string& sink);
 // False without `dedupe`, and for a target's table that has only one row for each of its keys anyway.
 bool can_have_repeats(const TableShape& shape, const TableSchema& table);
 
-// The tables that lack a column of their `dedupe`.
-Problems survey_dedupe(const Shapes& shapes, std::span<const SchemaPtr> tables);
+// The tables that lack a column of their `dedupe`. In a cluster, any `dedupe`.
+Problems survey_dedupe(const Shapes& shapes, const Feed& feed, std::span<const SchemaPtr> tables);
 
 // `what` is a table or a topic, and `columns` are those that it has.
 Error lacks_dedupe_column(ErrorKind kind, std::string_view what, const std::string& column,

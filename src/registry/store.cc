@@ -1,12 +1,17 @@
+// A cluster's record is the same database, as one zstd frame. It is worked on in memory, and replaced whole.
 #include "registry/store.h"
 
 #include <fmt/format.h>
 #include <sqlite3.h>
+#include <zstd.h>
 
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "log/common_files.h"
 #include "records/avro_schema.h"
 #include "registry/registry.h"
 
@@ -16,6 +21,7 @@ namespace {
 constexpr int registry_format = 1;
 constexpr int busy_milliseconds = 30'000;
 constexpr std::size_t longest_subject = 1024;
+constexpr std::uint64_t largest_shared_database = std::uint64_t{64} << 20U;
 
 [[noreturn]] void refuse(int code, std::string message) {
     throw Error{ErrorKind::usage, std::move(message), {}, std::to_string(code)};
@@ -37,6 +43,7 @@ public:
 
     std::int32_t id_of(const std::string& subject, const std::string& schema, bool may_add) override {
         try {
+            if (!may_add) store_.catch_up();
             return (may_add ? store_.add(subject, schema) : store_.find(subject, schema)).id;
         } catch (const Error& error) {
             if (error.kind() != ErrorKind::usage) throw;
@@ -47,7 +54,10 @@ public:
         }
     }
 
-    std::string schema_of(std::int32_t id) override { return store_.schema(id); }
+    std::string schema_of(std::int32_t id) override {
+        store_.catch_up();
+        return store_.schema(id);
+    }
 
 private:
     Store store_;
@@ -60,25 +70,100 @@ std::unique_ptr<Registry> open_built_in(const std::filesystem::path& data_direct
 }
 
 Store::Store(const std::filesystem::path& data_directory)
-    : path_(data_directory / "registry.db"), database_(nullptr, &sqlite3_close) {
+    : path_(data_directory / "registry.db"), is_shared_(common::is_shared(path_)), database_(nullptr, &sqlite3_close) {
+    if (is_shared_) {
+        catch_up();
+        return;
+    }
     make_private_directories(data_directory);
-    sqlite3* opened = nullptr;
-    sqlite3_open(path_.c_str(), &opened);
-    database_.reset(opened);
-    sqlite3_busy_timeout(opened, busy_milliseconds);
+    open(path_.c_str());
+    sqlite3_busy_timeout(database_.get(), busy_milliseconds);
     run("PRAGMA synchronous = EXTRA");
+    if (!has_tables()) atomically([&] { make_tables(); });
+}
+
+void Store::open(const char* file) {
+    sqlite3* opened = nullptr;
+    sqlite3_open(file, &opened);
+    database_.reset(opened);
+}
+
+bool Store::has_tables() const {
     const int format = to_number(run("PRAGMA user_version")[0][0]);
     if (format > registry_format)
         throw Error{ErrorKind::needs_person, path_.string() + " was written by a newer tailrace", "Upgrade tailrace."};
-    if (format == registry_format) return;
-    atomically([&] {
-        run("CREATE TABLE IF NOT EXISTS schemas (id INTEGER PRIMARY KEY, identity TEXT UNIQUE NOT NULL, text TEXT NOT "
-            "NULL)");
-        run("CREATE TABLE IF NOT EXISTS versions (subject TEXT, number INTEGER, id INTEGER NOT NULL, "
-            "is_deleted INTEGER NOT NULL, PRIMARY KEY (subject, number))");
-        run("CREATE TABLE IF NOT EXISTS levels (subject TEXT PRIMARY KEY, level TEXT NOT NULL)");
-        run(fmt::format("PRAGMA user_version = {}", registry_format));
+    return format == registry_format;
+}
+
+void Store::make_tables() {
+    run("CREATE TABLE IF NOT EXISTS schemas (id INTEGER PRIMARY KEY, identity TEXT UNIQUE NOT NULL, text TEXT NOT "
+        "NULL)");
+    run("CREATE TABLE IF NOT EXISTS versions (subject TEXT, number INTEGER, id INTEGER NOT NULL, "
+        "is_deleted INTEGER NOT NULL, PRIMARY KEY (subject, number))");
+    run("CREATE TABLE IF NOT EXISTS levels (subject TEXT PRIMARY KEY, level TEXT NOT NULL)");
+    run(fmt::format("PRAGMA user_version = {}", registry_format));
+}
+
+void Store::catch_up() {
+    if (!is_shared_) return;
+    common::catch_up(path_);
+    load(common::read(path_));
+}
+
+void Store::load(const std::optional<std::string>& record) {
+    open(":memory:");
+    if (record) {
+        const std::uint64_t size = ZSTD_getFrameContentSize(record->data(), record->size());
+        std::unique_ptr<void, void (*)(void*)> image{size <= largest_shared_database ? sqlite3_malloc64(size) : nullptr,
+                                                     &sqlite3_free};
+        const auto length = static_cast<sqlite3_int64>(size);
+        if (!image || ZSTD_decompress(image.get(), size, record->data(), record->size()) != size ||
+            sqlite3_deserialize(database_.get(), "main", static_cast<unsigned char*>(image.release()), length, length,
+                                SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE) != SQLITE_OK) {
+            throw Error{ErrorKind::needs_person, "the cluster's built-in registry cannot be read",
+                        "If a newer tailrace wrote it, upgrade this one."};
+        }
+    }
+    if (!has_tables()) make_tables();
+}
+
+std::string Store::as_record() const {
+    sqlite3_int64 length = 0;
+    const std::unique_ptr<void, void (*)(void*)> image{sqlite3_serialize(database_.get(), "main", &length, 0),
+                                                       &sqlite3_free};
+    const auto size = static_cast<std::size_t>(length);
+    if (!image || size > largest_shared_database) {
+        throw Error{ErrorKind::needs_person,
+                    "a cluster's built-in registry holds up to " + human_size(largest_shared_database),
+                    "Give the sinks a `registry` of their own."};
+    }
+    std::string record(ZSTD_compressBound(size), '\0');
+    const std::size_t used = ZSTD_compress(record.data(), record.size(), image.get(), size, ZSTD_CLEVEL_DEFAULT);
+    check(ZSTD_isError(used) == 0, "zstd cannot compress the registry");
+    record.resize(used);
+    return record;
+}
+
+bool Store::is_within(const Store& other) const {
+    return std::ranges::all_of(
+        std::array{"SELECT id, identity FROM schemas", "SELECT subject, number, id FROM versions", "SELECT * FROM levels"},
+        [&](const char* query) {
+            const std::set<Row> theirs{std::from_range, other.run(query)};
+            return std::ranges::all_of(run(query), [&](const Row& row) { return theirs.contains(row); });
+        });
+}
+
+bool Store::is_empty() const { return run("SELECT 1 FROM schemas UNION ALL SELECT 1 FROM levels LIMIT 1").empty(); }
+
+bool Store::replace_with(const Store& other) {
+    bool fits = false;
+    common::edit(path_, {}, [&](common::Contents& stored) {
+        load(stored);
+        fits = is_within(other);
+        if (fits) stored = other.as_record();
     });
+    catch_up();
+    return fits;
 }
 
 std::vector<Store::Row> Store::run(const std::string& sql, std::initializer_list<std::string> parameters) const {
@@ -101,6 +186,14 @@ std::vector<Store::Row> Store::run(const std::string& sql, std::initializer_list
 }
 
 void Store::atomically(const std::function<void()>& work) {
+    if (is_shared_) {
+        common::edit(path_, {}, [&](common::Contents& stored) {
+            load(stored);
+            work();
+            if (sqlite3_total_changes(database_.get()) > 0) stored = as_record();
+        });
+        return;
+    }
     run("BEGIN IMMEDIATE");
     try {
         work();
@@ -234,12 +327,12 @@ void Store::set_level(const std::string& subject, const std::optional<std::strin
     const std::vector<std::string> levels{
         "NONE", "BACKWARD", "FORWARD", "FULL", "BACKWARD_TRANSITIVE", "FORWARD_TRANSITIVE", "FULL_TRANSITIVE"};
     if (!level) {
-        run("DELETE FROM levels WHERE subject = ?", {subject});
+        atomically([&] { run("DELETE FROM levels WHERE subject = ?", {subject}); });
         return;
     }
     const auto known = std::ranges::find(levels, lower_case(*level), lower_case);
     if (known == levels.end()) refuse(42203, "The compatibility levels are " + join(levels) + ".");
-    run("REPLACE INTO levels VALUES (?, ?)", {subject, *known});
+    atomically([&] { run("REPLACE INTO levels VALUES (?, ?)", {subject, *known}); });
 }
 
 }  // namespace tailrace::registry

@@ -21,12 +21,15 @@ struct Version {
     bool is_deleted = false;
 };
 
-// The built-in registry's subjects, in registry.db. Driven by one thread; others may have their own. What Confluent's
+// The built-in registry's subjects, in registry.db or a cluster's record of that name. Driven by one thread; others may have their own. What Confluent's
 // would refuse is a usage Error whose code() is its error code, such as 40401.
 class Store {
 public:
     // Makes the file if need be.
     explicit Store(const std::filesystem::path& data_directory);
+
+    // In a cluster, reads show it as it was at the start, the last change or the last call of this.
+    void catch_up();
 
     [[nodiscard]] std::vector<std::string> subjects(bool with_deleted) const;
     // Oldest first, and never none.
@@ -51,6 +54,12 @@ public:
     [[nodiscard]] std::string level(const std::string& subject) const;
     void set_level(const std::string& subject, const std::optional<std::string>& level);
 
+// Whether `other` has all of its schemas, versions and levels, under the same numbers.
+    [[nodiscard]] bool is_within(const Store& other) const;
+    [[nodiscard]] bool is_empty() const;
+    // For a cluster's. False, with nothing changed, unless it is within `other`.
+    [[nodiscard]] bool replace_with(const Store& other);
+
 private:
     using Row = std::vector<std::string>;
 
@@ -58,8 +67,14 @@ private:
     [[nodiscard]] std::vector<Version> select(const std::string& condition,
                                               std::initializer_list<std::string> parameters) const;
     void atomically(const std::function<void()>& work);
+    void open(const char* file);
+    [[nodiscard]] bool has_tables() const;
+    void make_tables();
+    void load(const std::optional<std::string>& record);
+    [[nodiscard]] std::string as_record() const;
 
     std::filesystem::path path_;
+    bool is_shared_;
     std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
 };
 

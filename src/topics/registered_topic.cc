@@ -10,6 +10,7 @@
 #include "base/error_code.h"
 #include "change/arrow_support.h"
 #include "change/row_gatherer.h"
+#include "log/common_files.h"
 
 namespace tailrace {
 namespace {
@@ -26,6 +27,10 @@ LocalLogOptions log_options(const TopicRetention& retention) {
     if (retention.bytes) options.segment_bytes = std::clamp(*retention.bytes / 4, segment_bytes_min, segment_bytes_max);
     if (retention.age) options.segment_age = std::clamp<std::chrono::seconds>(*retention.age / 4, 1s, 24h);
     return options;
+}
+
+bool is_gone(const std::filesystem::path& log) {
+    return common::is_shared(log) ? !common::log_exists(log) : !std::filesystem::exists(log);
 }
 
 class Reader final : public TopicReader {
@@ -125,7 +130,7 @@ private:
 
 std::shared_ptr<RegisteredTopic> RegisteredTopic::open(std::string name, const TopicDefinition& definition,
                                                        const std::filesystem::path& directory) {
-    std::shared_ptr<SharedLog> log = find_local_log(directory, log_options(definition.retention));
+    std::shared_ptr<SharedLog> log = common::find_log(directory, log_options(definition.retention));
     if (!log) return nullptr;
     // After a power cut, the mark may stand before batches that were acknowledged.
     log->recover_if_idle();
@@ -154,7 +159,7 @@ Offset RegisteredTopic::publish(RowStream& rows, const PublishOptions& options) 
     try {
         return publisher_.publish(rows, options);
     } catch (const Error& error) {
-        if (error.kind() != ErrorKind::usage && !std::filesystem::exists(directory_)) throw topic_was_dropped(name_);
+        if (error.kind() != ErrorKind::usage && is_gone(directory_)) throw topic_was_dropped(name_);
         throw error.within(fmt::format("cannot publish to '{}'", name_));
     }
 }

@@ -36,6 +36,8 @@ public:
     // For one query: its relations all end where the log ends now.
     [[nodiscard]] std::shared_ptr<Topic> as_of_now() const;
     Offset publish(RowStream& rows, const PublishOptions& options);
+    // In a cluster, makes the log end after every publish that has returned on any worker.
+    void catch_up() { log_->recover_if_idle(); }
     Offset seal() { return publisher_.seal(); }
 
 private:

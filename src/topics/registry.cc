@@ -11,6 +11,8 @@
 #include <cerrno>
 
 #include "base/random.h"
+#include "log/common_files.h"
+#include "log/commons.h"
 #include "topics/names.h"
 
 namespace tailrace {
@@ -26,10 +28,24 @@ void remove_tree(const std::filesystem::path& folder) {
     if (failure) throw file_error("remove", folder, failure.value());
 }
 
+TopicDefinition merged(TopicDefinition stored, const TopicDefinition& wanted) {
+    stored.schema = widened_schema(stored, *wanted.schema);
+    check_schema(*stored.schema);
+    if (wanted.retention.age) stored.retention.age = wanted.retention.age;
+    if (wanted.retention.bytes) stored.retention.bytes = wanted.retention.bytes;
+    return stored;
+}
+
+void remove_from_cluster(const std::filesystem::path& log) {
+    const CommonPlace place = common_place(log);
+    if (place.commons->has_log(place.key)) place.commons->remove_log(place.key);
+    common::forget(log);
+}
+
 }  // namespace
 
 std::vector<std::string> TopicRegistry::names() const {
-    std::vector<std::string> names = real_file_system().list(directory_);
+    std::vector<std::string> names = common::list(directory_);
     std::erase_if(names, [&](const std::string& name) { return !stamp_of(name); });
     std::ranges::sort(names);
     return names;
@@ -45,8 +61,8 @@ std::shared_ptr<RegisteredTopic> TopicRegistry::find(const std::string& name) {
     }
     if (!stamp) return nullptr;
     const std::filesystem::path path = definition_path(name);
-    std::unique_ptr<File> file = real_file_system().open_to_read(path);
-    const std::optional<std::string> stored = read_whole_file(path);
+    std::unique_ptr<File> file = common::is_shared(path) ? nullptr : real_file_system().open_to_read(path);
+    const std::optional<std::string> stored = common::read(path);
     if (!stored || stamp_of(name) != stamp) return find(name);
     const TopicDefinition definition = decode_definition(*stored, path);
     const std::filesystem::path log = directory_ / name / definition.id;
@@ -58,7 +74,8 @@ std::shared_ptr<RegisteredTopic> TopicRegistry::find(const std::string& name) {
         }
         keep_open(name, {*stamp, std::move(file), topic});
         return topic;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::passing) common::catch_up(directory_);
         if (stamp_of(name) == stamp) throw;
         return find(name);  // It was dropped meanwhile.
     }
@@ -70,16 +87,13 @@ std::string TopicRegistry::define(const std::string& name, const RowSchema& sche
     check_schema(*schema);
     TopicDefinition definition{random_hex(id_digits), schema, schema->num_fields(), retention};
     std::string bytes = encode_definition(definition);
+    if (common::is_shared(directory_)) return define_in_cluster(name, definition);
 
     const std::unique_ptr<File> held = lock(interrupt);
     const std::filesystem::path path = definition_path(name);
     const std::optional<std::string> stored = read_whole_file(path);
     if (stored) {
-        definition = decode_definition(*stored, path);
-        definition.schema = widened_schema(definition, *schema);
-        check_schema(*definition.schema);
-        if (retention.age) definition.retention.age = retention.age;
-        if (retention.bytes) definition.retention.bytes = retention.bytes;
+        definition = merged(decode_definition(*stored, path), definition);
         bytes = encode_definition(definition);
     } else {
         open_local_log(directory_ / name / definition.id);
@@ -88,7 +102,68 @@ std::string TopicRegistry::define(const std::string& name, const RowSchema& sche
     return definition.id;
 }
 
+// The log comes first, as on a disk. If another worker then turns out to have made the topic, it goes again.
+std::string TopicRegistry::define_in_cluster(const std::string& name, const TopicDefinition& wanted) {
+    const std::filesystem::path path = definition_path(name);
+    const std::filesystem::path log = directory_ / name / wanted.id;
+    common::catch_up(path);
+    finish_drops();
+    const bool is_new = !stamp_of(name);
+    if (is_new) {
+        const CommonPlace place = common_place(log);
+        place.commons->make_log(place.key);
+    }
+    std::string id;
+    try {
+        common::edit(path, {}, [&](common::Contents& stored) {
+            id.clear();
+            if (!stored && !is_new) return;
+            const TopicDefinition definition = stored ? merged(decode_definition(*stored, path), wanted) : wanted;
+            id = definition.id;
+            stored = encode_definition(definition);
+        });
+    } catch (const Error& error) {
+        // After a passing one, the definition may have landed.
+        if (error.kind() != ErrorKind::passing) remove_from_cluster(log);
+        throw;
+    }
+    if (id.empty()) return define_in_cluster(name, wanted);  // It was dropped meanwhile.
+    if (id != wanted.id) remove_from_cluster(log);
+    return id;
+}
+
+// A note under .dropped lets the next definition or drop remove the log, if this one gets no further.
+bool TopicRegistry::drop_in_cluster(const std::string& name) {
+    common::catch_up(directory_);
+    const std::filesystem::path path = definition_path(name);
+    const common::Contents stored = is_plain_name(name) ? common::read(path) : std::nullopt;
+    if (stored) {
+        const std::string id = decode_definition(*stored, path).id;
+        common::write(directory_ / ".dropped" / id, name);
+        common::edit(path, {}, [&](common::Contents& now) {
+            if (now && decode_definition(*now, path).id == id) now.reset();
+        });
+        const std::scoped_lock lock{mutex_};
+        open_.erase(name);
+    }
+    finish_drops();
+    return stored.has_value();
+}
+
+void TopicRegistry::finish_drops() const {
+    for (const std::string& id : common::list(directory_ / ".dropped")) {
+        const common::Contents name = common::read(directory_ / ".dropped" / id);
+        if (!name) continue;
+        const std::filesystem::path path = definition_path(*name);
+        if (const common::Contents stored = common::read(path); stored && decode_definition(*stored, path).id == id)
+            continue;
+        remove_from_cluster(directory_ / *name / id);
+        common::write(directory_ / ".dropped" / id, std::nullopt);
+    }
+}
+
 bool TopicRegistry::drop(const std::string& name, const Interrupt& interrupt) {
+    if (common::is_shared(directory_)) return drop_in_cluster(name);
     if (!stamp_of(name)) return false;
     const std::unique_ptr<File> held = lock(interrupt);
     if (!stamp_of(name)) return false;
@@ -110,6 +185,10 @@ std::filesystem::path TopicRegistry::definition_path(const std::string& name) co
 std::optional<TopicRegistry::Stamp> TopicRegistry::stamp_of(const std::string& name) const {
     if (!is_plain_name(name)) return std::nullopt;
     const std::filesystem::path path = definition_path(name);
+    if (const CommonPlace place = common_place(path)) {
+        const Stamp stamp{place.commons->version(place.key), 0, 0};
+        return place.commons->read(place.key) ? std::optional{stamp} : std::nullopt;
+    }
     struct stat status{};
     if (::stat(path.c_str(), &status) == 0) return Stamp{status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
     if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;

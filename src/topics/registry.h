@@ -32,6 +32,7 @@ public:
 
 private:
     // Tells one definition file from the next: its inode, and the seconds and nanoseconds of its last change.
+    // In a cluster, its version alone.
     using Stamp = std::tuple<std::uint64_t, std::int64_t, std::int64_t>;
 
     struct OpenTopic {
@@ -44,6 +45,9 @@ private:
     // Nothing if there is no such topic.
     [[nodiscard]] std::optional<Stamp> stamp_of(const std::string& name) const;
     [[nodiscard]] std::unique_ptr<File> lock(const Interrupt& interrupt) const;
+    std::string define_in_cluster(const std::string& name, const TopicDefinition& wanted);
+    bool drop_in_cluster(const std::string& name);
+    void finish_drops() const;
     void keep_open(const std::string& name, OpenTopic topic);
 
     const std::filesystem::path directory_;

@@ -8,7 +8,7 @@
 
 #include "base/error_code.h"
 #include "change/row_gatherer.h"
-#include "log/local_log.h"
+#include "log/common_files.h"
 #include "topics/captured_predicate.h"
 #include "topics/names.h"
 #include "topics/topic_deduper.h"
@@ -52,6 +52,11 @@ Subscription::Subscription(TopicHandle source, const SubscribeOptions& options, 
       predicate_text_(options.predicate.find_first_not_of(" \t\r\n") == std::string::npos ? "" : options.predicate),
       prepare_(options.prepare) {
     const Log& log = source_.topic->log();
+    const bool is_shared = common::is_shared(source_.groups_directory);
+    if (is_shared && options.group && !options.dedupe.key.empty()) {
+        throw Error{ErrorKind::usage, "in a cluster a group cannot have dedupe, whose keys would stay on one worker",
+                    "Subscribe without the group or without dedupe."};
+    }
     const auto open = [&](const std::optional<Cursor>& stored) {
         given_ = read_ = first_cursor(options, stored);
         start_ = stored ? stored->offset : options.from.value_or(read_.offset);
@@ -67,7 +72,7 @@ Subscription::Subscription(TopicHandle source, const SubscribeOptions& options, 
     // A bad predicate or offset must neither make the group nor take it over.
     if (options.group) {
         check_plain_name(*options.group, "group");
-        make_private_directories(source_.groups_directory);
+        if (!is_shared) make_private_directories(source_.groups_directory);
         const std::string table = source_.topic->kind() == TopicKind::captured ? source_.topic->id() : "";
         if (!table.empty()) fetch_group(source_.groups_directory, *options.group, table, interrupt);
         group_.emplace(source_.groups_directory, *options.group, open, interrupt, real_file_system(), table);
@@ -226,8 +231,12 @@ void Subscription::pause(const Interrupt& interrupt) {
 }
 
 void Subscription::check_not_dropped() const {
-    const std::unique_ptr<Log> log = find_local_log(source_.log_directory);
+    // Opening a cluster's log takes a connection.
+    const std::string stamp = common::is_shared(source_.log_directory) ? common::stamp(source_.log_directory) : "";
+    if (!stamp.empty() && stamp == log_stamp_) return;
+    const std::unique_ptr<Log> log = common::find_log(source_.log_directory);
     if (!log || log->id() != read_.log) throw topic_was_dropped(source_.topic->name());
+    log_stamp_ = stamp;
 }
 
 }  // namespace tailrace

@@ -89,6 +89,8 @@ private:
     Interval pauses_{interrupt_period};
     Interval upkeep_{std::chrono::milliseconds{500}};
 
+    mutable std::string log_stamp_;  // In a cluster: of its record, when the log was last found to be the same.
+
     Offset start_{};
     std::optional<Offset> end_;
     Cursor read_;   // After the last entry that has been read in full.

@@ -193,6 +193,7 @@ private:
 
     void flush() {
         if (window_.empty()) return;
+        ledger_.check_held();
         Connection& server = connection();
         note_window();
         std::map<std::string_view, std::string_view> last_ids;

@@ -62,7 +62,7 @@ public:
           receipts_(events::receipts_file(file)),
           batch_file_(events::unanswered_file(file)),
           http_(stop) {
-        events::Ledger saved = events::LocalLedger{batch_file_}.all();
+        events::Ledger saved = events::read_ledger_file(batch_file_);
         if (saved.empty()) return;
         const Batch batch{saved["ids"], saved["description"], saved["body"]};
         post(batch);
@@ -106,7 +106,7 @@ private:
                           std::string(body_.view())};
         count_ = 0;
         body_.clear();
-        events::LocalLedger{batch_file_}.edit(
+        events::write_ledger_file(batch_file_,
             {{"ids", batch.ids}, {"description", batch.description}, {"body", batch.body}});
         post(batch);
         receipts_.add(batch.events());
@@ -114,6 +114,7 @@ private:
     }
 
     void post(const Batch& batch) {
+        ledger_.check_held();
         const std::string id = batch.id();
         const std::int64_t seconds = wall_time().time_since_epoch() / 1s;
         storage::HttpRequest request{.method = "POST",
