@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/request.h"
 #include "control/sync.h"
+#include "log/commons.h"
 #include "native/bindings.h"
 #include "native/process_local.h"
 #include "native/unlocked.h"
@@ -74,6 +75,10 @@ class Pipeline {
 public:
     Pipeline(const nb::bytes& data, cli::Arguments arguments) {
         arguments.data.assign(data.c_str(), data.size());
+        if (real_file_system().size_of(cluster_link(arguments.data))) {
+            throw Error{ErrorKind::usage, arguments.data + " is the data directory of a cluster's worker",
+                        "Give the source to a worker in a file, or sync in another directory."};
+        }
         run_.reset(std::make_shared<Run>(cli::to_request(arguments)));
     }
 

@@ -8,7 +8,9 @@
 
 #include "base/text.h"
 #include "change/row_gatherer.h"
+#include "cli/cluster.h"
 #include "control/dedupe_settings.h"
+#include "log/commons.h"
 #include "native/answer.h"
 #include "native/bindings.h"
 #include "native/capsules.h"
@@ -34,6 +36,20 @@ SubscribeOptions subscribe_options(const GivenOptions& given) {
             .with_offsets = with_offsets ? WithOffsets::yes : WithOffsets::no,
             .replay_only = replay_only,
             .dedupe = dedupe ? to_dedupe(std::get<0>(*dedupe), std::get<1>(*dedupe)) : Dedupe{}};
+}
+
+// A forked child inherits its parent's mounts without the threads that serve them.
+void join_cluster_of(const std::filesystem::path& root) {
+    static std::atomic<pid_t> joined_in = 0;
+    static std::mutex joining;
+    if (!real_file_system().size_of(cluster_link(root))) return;
+    if (pid_t first = 0; !joined_in.compare_exchange_strong(first, process_id()) && first != process_id()) {
+        throw Error{ErrorKind::usage, "this process was forked from one that had opened a worker's data directory",
+                    "Connect to a worker's http:// address, or start processes with the `spawn` method."};
+    }
+    const Unlocked unlocked;
+    const std::scoped_lock lock{joining};
+    if (!common_place(root)) cli::mount_cluster(root);
 }
 
 class Reader {
@@ -107,6 +123,7 @@ public:
     template <typename Work>
     auto use(Work work) {
         if (*closed_) throw Stopped{};
+        if (!store_.get() && !archive_) join_cluster_of(path_);
         if (!store_.get()) store_.reset(std::make_shared<TopicStore>(DataDirectory{path_}));
         const std::shared_ptr<TopicStore> store = store_.get();
         Unlocked unlocked;

@@ -35,10 +35,12 @@ void check_worker_options(const Arguments& arguments, bool is_in_cluster) {
         throw Error{ErrorKind::usage, "--worker is not a name", "Give one word of up to 100 ASCII characters."};
 }
 
+bool has_pipelines(const DataDirectory& directory) {
+    return real_file_system().size_of(directory.catalog()) || !real_file_system().list(directory.topics()).empty();
+}
+
 void expect_no_pipelines(const DataDirectory& directory) {
-    FileSystem& files = real_file_system();
-    if (files.size_of(cluster_link(directory.root()))) return;
-    if (!files.size_of(directory.catalog()) && files.list(directory.topics()).empty()) return;
+    if (real_file_system().size_of(cluster_link(directory.root())) || !has_pipelines(directory)) return;
     throw Error{ErrorKind::usage,
                 fmt::format("data directory {} has been run on one machine", directory.root().string()),
                 "Bring it into the cluster with `tailrace move --cluster ADDRESS`, or give another --data."};
@@ -123,6 +125,11 @@ std::optional<ClusterAccess> access_for(const std::string& command, Arguments& a
     if (command.empty() || command == "move" || command == "completion" ||
         (command == "check" && !arguments.cluster.empty()))
         return std::nullopt;
+    if (command == "run" && is_linked && has_pipelines(DataDirectory{arguments.data})) {
+        throw Error{ErrorKind::needs_person,
+                    fmt::format("the move of {} into its cluster has not finished", arguments.data),
+                    "Give the same `tailrace move` again."};
+    }
     if (command == "run") check_worker_options(arguments, is_linked || !arguments.cluster.empty());
     return std::optional<ClusterAccess>{std::in_place, arguments, command == "run"};
 }

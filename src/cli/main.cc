@@ -8,6 +8,7 @@
 #include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/move.h"
 #include "cli/views.h"
 #include "control/settings.h"
 #include "server/confined_sql.h"
@@ -116,6 +117,9 @@ constexpr const char* compact_examples = R"(Examples:
 
 constexpr const char* restore_examples = R"(Examples:
   tailrace restore s3://logs/shop --data /var/lib/tailrace)";
+
+constexpr const char* move_examples = R"(Examples:
+  tailrace move --data /var/lib/tailrace --cluster kafka://broker:9092)";
 
 constexpr const char* generate_examples = R"(Examples:
   tailrace generate definitions/ --out connectors/
@@ -496,6 +500,9 @@ Exit run(std::span<char*> typed) {
 
     add_topic_commands(app, arguments);
     add_index_commands(app, arguments);
+    add_command(app, arguments, "move", "Move a stopped data directory into a cluster", move_examples)
+        ->get_option("--cluster")
+        ->required();
     add_agent_command(app, arguments);
     const CLI::App* views = add_views_command(app, arguments);
     app.add_subcommand("completion", "Print a shell's script for completing commands and options")
@@ -542,6 +549,7 @@ Exit run(std::span<char*> typed) {
     if (app.got_subcommand("erase")) return erase_command(arguments);
     if (app.got_subcommand("compact")) return compact_command(arguments);
     if (app.got_subcommand("restore")) return restore_command(arguments);
+    if (app.got_subcommand("move")) return move_command(arguments);
     if (app.got_subcommand("agent")) return agent_command(arguments);
     if (app.got_subcommand("completion")) return completion_command(arguments.name.value_or(""));
     if (views->parsed()) return run_views_command(*views, arguments);
@@ -561,7 +569,7 @@ int main(int count, char** typed) {
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
     try {
-        if (count == 2 && typed[1] == server::worker_argument) return server::serve_confined_sql();
+        if (count == 2 && typed[1] == server::worker_argument) return server::serve_confined_sql(&cli::mount_cluster);
         return static_cast<int>(cli::run({typed, static_cast<std::size_t>(count)}));
     } catch (const Stopped&) {
         report::info("Stopped. `tailrace status` shows how far it got.");

@@ -1,1 +1,1 @@
-tailrace_library(cluster PUBLIC tailrace_control)
+tailrace_library(cluster PUBLIC tailrace_control tailrace_registry PRIVATE tailrace_archive nlohmann_json::nlohmann_json)

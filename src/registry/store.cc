@@ -145,12 +145,13 @@ std::string Store::as_record() const {
 }
 
 bool Store::is_within(const Store& other) const {
-    return std::ranges::all_of(
-        std::array{"SELECT id, identity FROM schemas", "SELECT subject, number, id FROM versions", "SELECT * FROM levels"},
-        [&](const char* query) {
-            const std::set<Row> theirs{std::from_range, other.run(query)};
-            return std::ranges::all_of(run(query), [&](const Row& row) { return theirs.contains(row); });
-        });
+    return std::ranges::all_of(std::array{"SELECT id, identity FROM schemas",
+                                          "SELECT subject, number, id FROM versions", "SELECT * FROM levels"},
+                               [&](const char* query) {
+                                   const std::set<Row> theirs{std::from_range, other.run(query)};
+                                   return std::ranges::all_of(run(query),
+                                                              [&](const Row& row) { return theirs.contains(row); });
+                               });
 }
 
 bool Store::is_empty() const { return run("SELECT 1 FROM schemas UNION ALL SELECT 1 FROM levels LIMIT 1").empty(); }

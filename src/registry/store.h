@@ -21,8 +21,8 @@ struct Version {
     bool is_deleted = false;
 };
 
-// The built-in registry's subjects, in registry.db or a cluster's record of that name. Driven by one thread; others may have their own. What Confluent's
-// would refuse is a usage Error whose code() is its error code, such as 40401.
+// The built-in registry's subjects, in registry.db or a cluster's record of that name. Driven by one thread; others may
+// have their own. What Confluent's would refuse is a usage Error whose code() is its error code, such as 40401.
 class Store {
 public:
     // Makes the file if need be.
@@ -54,7 +54,7 @@ public:
     [[nodiscard]] std::string level(const std::string& subject) const;
     void set_level(const std::string& subject, const std::optional<std::string>& level);
 
-// Whether `other` has all of its schemas, versions and levels, under the same numbers.
+    // Whether `other` has all of its schemas, versions and levels, under the same numbers.
     [[nodiscard]] bool is_within(const Store& other) const;
     [[nodiscard]] bool is_empty() const;
     // For a cluster's. False, with nothing changed, unless it is within `other`.

@@ -74,6 +74,8 @@ private:
 // The worker's half of both.
 class Confinement {
 public:
+    explicit Confinement(MountCluster mount) : mount_(mount) {}
+
     WorkerMessage answer(WorkerMessage question) {
         const std::string& verb = question.at(0);
         if (verb == "query") return start_query(question);
@@ -87,6 +89,7 @@ public:
 private:
     WorkerMessage start_query(const WorkerMessage& question) {
         const DataDirectory directory{question.at(1)};
+        mount_(directory.root());
         std::error_code unwritable;  // It matters only to a query that spills, which then reports it.
         std::filesystem::create_directory(directory.scratch(), directory.root(), unwritable);
         const std::optional<std::string> as_of = question.size() > 4 ? std::optional{question[4]} : std::nullopt;
@@ -118,6 +121,7 @@ private:
         return {kept == rows ? "" : encode_batch(*kept)};
     }
 
+    const MountCluster mount_;
     std::optional<TopicStore> store_;
     std::unique_ptr<RowStream> query_;
     Rows unsent_;
@@ -146,8 +150,8 @@ std::unique_ptr<Predicate> confined_predicate(std::string_view text, const RowSc
     return std::make_unique<ConfinedPredicate>(text, schema, std::move(interrupt));
 }
 
-int serve_confined_sql() {
-    Confinement confinement;
+int serve_confined_sql(MountCluster mount) {
+    Confinement confinement{mount};
     serve_as_worker(std::bind_front(&Confinement::answer, &confinement));
     return EXIT_SUCCESS;
 }

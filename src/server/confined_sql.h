@@ -21,7 +21,9 @@ ChangeAnswer confined_query(const DataDirectory& directory, const std::string& q
 // As prepare_topic_predicate(). Once `interrupt` has thrown, the predicate is of no further use.
 std::unique_ptr<Predicate> confined_predicate(std::string_view text, const RowSchema& schema, Interrupt interrupt);
 
+// Mounts the cluster of a data directory, if it has one.
+using MountCluster = void (*)(const std::filesystem::path&);
 // The main() of a worker.
-int serve_confined_sql();
+int serve_confined_sql(MountCluster mount);
 
 }  // namespace tailrace::server

@@ -126,7 +126,8 @@ Group::Group(const Path& directory, std::string name, const Start& start, const 
 // again if the cursor has moved meanwhile.
 void Group::take_over_in_cluster(const Start& start) {
     common::catch_up(path_);
-    const std::optional<Cursor> before = read_latest(files_, path_).transform([](const Slot& its) { return its.cursor; });
+    const std::optional<Cursor> before =
+        read_latest(files_, path_).transform([](const Slot& its) { return its.cursor; });
     const Cursor first = start(before);
     std::optional<Cursor> found;
     common::edit(path_, {}, [&](common::Contents& stored) {

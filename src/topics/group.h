@@ -19,8 +19,8 @@ public:
     // Given the stored cursor if there is one, says where to start. It may throw, and then nothing is changed.
     using Start = std::function<Cursor(const std::optional<Cursor>&)>;
 
-    // `directory` holds the groups of one topic, and exists if it is on a disk. `name` is plain (topics/names.h). `table` is the id of
-    // a captured topic, whose name may pass to another.
+    // `directory` holds the groups of one topic, and exists if it is on a disk. `name` is plain (topics/names.h).
+    // `table` is the id of a captured topic, whose name may pass to another.
     Group(const std::filesystem::path& directory, std::string name, const Start& start, const Interrupt& interrupt,
           FileSystem& files = real_file_system(), std::string table = {});
 

@@ -70,6 +70,10 @@ class Kafka:
                     unread.discard(place)
         return sorted(records, key=lambda record: (record.topic, record.partition, record.offset))
 
+    def topics(self, prefix: str) -> list[str]:
+        admin = AdminClient(self.settings)
+        return [name for name in admin.list_topics(timeout=DEADLINE_SECONDS).topics if name.startswith(prefix)]
+
     def end_of(self, topic: str) -> int:
         """The next offset of its first partition; 0 if that is missing or has no leader."""
         with closing(Consumer(self.settings | {"group.id": "test"})) as consumer:

@@ -97,7 +97,7 @@ public:
         parts_.turns->take(parts_.topic, options_, turn, interrupt);
     }
 
-    void recover_if_idle() override {}
+    void recover_if_idle() override { topic_.refresh(stop_); }
 
     void retain(const Retention& retention, Offset needed, Timestamp now) override {
         if (Clock::now() < next_retention_.load()) return;

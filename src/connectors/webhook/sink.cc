@@ -107,7 +107,7 @@ private:
         count_ = 0;
         body_.clear();
         events::write_ledger_file(batch_file_,
-            {{"ids", batch.ids}, {"description", batch.description}, {"body", batch.body}});
+                                  {{"ids", batch.ids}, {"description", batch.description}, {"body", batch.body}});
         post(batch);
         receipts_.add(batch.events());
         real_file_system().remove(batch_file_);
