@@ -15,7 +15,8 @@ PARTS = ["out_1", "out_2", "out_3"]
 TABLES = f"""
     CREATE TYPE mood AS ENUM ('calm');
     CREATE TABLE orders (id int PRIMARY KEY, total int, mood mood, body text);
-    INSERT INTO orders SELECT n, n, 'calm', CASE WHEN n BETWEEN 1 AND 6 THEN {LARGE} END FROM generate_series(-20, 99) n;
+    INSERT INTO orders SELECT n, n, 'calm', CASE WHEN n BETWEEN 1 AND 6 THEN {LARGE} END
+        FROM generate_series(-20, 99) n;
     CREATE TABLE users (id uuid PRIMARY KEY, mood mood);
     INSERT INTO users SELECT md5(n::text)::uuid, 'calm' FROM generate_series(1, 40) n;
     CREATE TABLE tags ("Wörd" text, day date, n bigint, PRIMARY KEY ("Wörd", day, n));

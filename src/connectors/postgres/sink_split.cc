@@ -38,9 +38,10 @@ Problems check_split(Connection& connection, const Definer& definer, const Targe
         std::set<std::string>& columns = indexes[row.text()];
         columns.insert(row.text());
     }
+    std::set<std::string> key;
+    for (const std::uint32_t column : schema.key) key.insert(schema.columns[column].name);
     for (const auto& [index, columns] : indexes) {
-        const auto is_in_it = [&](std::uint32_t column) { return columns.contains(schema.columns[column].name); };
-        if (std::ranges::all_of(schema.key, is_in_it)) continue;
+        if (std::ranges::includes(columns, key)) continue;
         problems.push_back(
             {fmt::format(
                  "index {} of target table {} is unique without the source's key, so it would span the parts of "
