@@ -231,10 +231,10 @@ void Move::copy(const std::stop_token& stop) {
 
 void finish_move(const DataDirectory& directory) {
     const Belongings left = Belongings::of(directory);
-    for (const auto& [key, ours] : left.definitions) {
-        common::edit(directory.root() / key, {}, [&](common::Contents& theirs) {
+    for (const auto& file : left.definitions) {
+        common::edit(directory.root() / file.first, {}, [&](common::Contents& theirs) {
             Problems clashes;
-            theirs = with_definition(key, theirs, ours, clashes);
+            theirs = with_definition(file.first, theirs, file.second, clashes);
             throw_first(clashes);
         });
     }
