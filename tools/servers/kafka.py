@@ -36,7 +36,7 @@ class Listener:
 
 
 class KafkaBroker(BackgroundServer):
-    """Its own controller, unless it `joins` another. New topics have three partitions, so that a wrong partitioner shows."""
+    """Its own controller, unless it `joins` one. New topics have three partitions, so a wrong partitioner shows."""
 
     def __init__(
         self,
