@@ -198,7 +198,7 @@ class Soak:
         admin = self._admin()
         for each in admin.create_topics(topics).values():
             each.result()
-        self._wait(lambda: check().wait() == 1, "check to fail")
+        wait_for(lambda: all(name in check().output for name in names), "the brokers to have the topics")
         check().fails(f"{names[0]}: the replication factor is 1", f"{names[1]}: min.insync.replicas is 1")
 
     def _admin(self) -> AdminClient:
