@@ -1,9 +1,11 @@
 #include "cluster/deputy.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/report.h"
 #include "control/briefs.h"
+#include "control/catalog.h"
 #include "control/claims.h"
 #include "control/cluster_calls.h"
 #include "control/request.h"
@@ -19,6 +21,8 @@ constexpr auto report_period_in_copy = 25ms;
 constexpr auto report_period = 250ms;
 constexpr std::size_t report_bytes_per_second = 200'000;
 constexpr auto reporting_again_period = 1s;
+// Long enough for a start to have heard of the record that resumed it.
+constexpr auto catalog_look_period = 10s;
 
 }  // namespace
 
@@ -68,6 +72,15 @@ public:
             wishes.announce();
         });
         if (brief.is_halted) thread_.request_stop();
+    }
+
+    // The brief that halts it is posted once, and may be lost.
+    void heed_catalog() {
+        if (has_ended_ || !looking_at_catalog_.due()) return;
+        const std::vector<SinkRecord> sinks =
+            Catalog{deputy_.directory_.catalog(), Catalog::Access::read}.sinks_of(brief_.feed.source_name);
+        const auto record = std::ranges::find(sinks, name_, &SinkRecord::name);
+        if (record == sinks.end() || record->paused) thread_.request_stop();
     }
 
     // True if it should soon be asked again.
@@ -156,6 +169,7 @@ private:
     Clock::time_point last_news_;
     Clock::time_point next_report_;
     Interval reporting_again_{reporting_again_period};
+    Interval looking_at_catalog_{catalog_look_period};
     std::jthread thread_;  // Last, so that it ends first.
 };
 
@@ -208,6 +222,7 @@ void Deputy::follow_brief(const std::string& task) {
             const Brief brief = decode_brief(notice->text);
             brief.run == run.brief().run ? run.heed(brief) : run.abandon();
         }
+        run.heed_catalog();
         if (!run.is_abandoned() || !run.has_ended()) return;
         runs_.erase(found);
     }

@@ -101,7 +101,9 @@ void CommonCatalog::put_offsets(const std::vector<SinkRecord>& sinks) const {
 
 void CommonCatalog::edit(const std::string& source, const std::function<void(Entry&)>& change) const {
     commons_->edit(entry_key(source), [&](Commons::Value& bytes) {
-        if (const auto claim = read_claim(*commons_, source); claim && claim->worker_id != own_worker_id())
+        // Only a worker can have lost it. `move` writes a source that a worker may have claimed meanwhile.
+        const bool is_worker = commons_->notice(heartbeat_prefix + own_worker_id()).has_value();
+        if (const auto claim = read_claim(*commons_, source); is_worker && claim && claim->worker_id != own_worker_id())
             throw no_longer_ours(source);
         Entry entry = decode(source, bytes);
         change(entry);

@@ -10,6 +10,7 @@
 #include "control/claims.h"
 #include "control/cluster_fit.h"
 #include "control/jdbc_shape.h"
+#include "control/names.h"
 #include "control/source_log.h"
 #include "control/view_source.h"
 #include "log/common_files.h"
@@ -164,6 +165,12 @@ private:
             state_.position.encoded.empty() && !survey.identity.empty()) {
             result_.inheritance = find_inheritance(*source, survey.identity);
             if (result_.inheritance) survey = source->survey(result_.inheritance->state, false, stop_);
+        }
+        // A worker that has yet to hear that it lost the source may have gone on since the log was read.
+        if (survey.has_gap && common_place(request_.directory.root()) &&
+            captured_state(request_.directory, name_).position != state_.position) {
+            add_local({{"another worker is still writing its log", {}, {}, Problem::Severity::passing}});
+            return;
         }
         const bool was_synced = result_.source && result_.source->label == request_.endpoint.label;
         add(Finding::Place::source, request_.endpoint.label, survey.problems, was_synced);

@@ -125,7 +125,6 @@ void Engine::recover() {
         outline = Outline::decode(common::read(folder() / outline_file), log_->id());
     } else {
         recorder_.drain();
-        common::write(folder() / outline_file, std::nullopt);
     }
     try {
         open_state({});
@@ -204,7 +203,7 @@ void Engine::save() {
     network_->save(out);
     out.string(era_);
     store_->save(summary.view());
-    if (is_restored_) leave_outline(saved);
+    leave_outline(saved);  // On one machine too, which may yet be moved into a cluster.
 
     Places needed = saved_places_ = network_->inputs().places();
     for (const View* view : network_->in_order()) {

@@ -202,7 +202,8 @@ Fetch::~Fetch() {
 }
 
 Consumer::Message Fetch::next(bool to_end, const std::stop_token& stop) {
-    for (const auto deadline = Clock::now() + patience_with_brokers;;) {
+    bool is_at_end = false;
+    for (auto deadline = Clock::now() + patience_with_brokers;;) {
         Consumer::Message message{rd_kafka_consume(topic_.get(), partition_, 100)};
         const rd_kafka_resp_err_t code = message ? message->err : RD_KAFKA_RESP_ERR__TIMED_OUT;
         if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return message;
@@ -210,8 +211,14 @@ Consumer::Message Fetch::next(bool to_end, const std::stop_token& stop) {
         if (stop.stop_requested()) throw Stopped{};
         client_->poll(0);
         const bool is_quiet = code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+        is_at_end |= code == RD_KAFKA_RESP_ERR__PARTITION_EOF;
         if (is_quiet && Clock::now() < deadline) continue;
         has_failed_ = true;
+        // The library passes over an aborted transaction in silence, however large. This throws if no broker answers.
+        if (is_quiet && !is_at_end && brokers_.bounds(name_, partition_, 1s, stop).next > 0) {
+            deadline = Clock::now() + patience_with_brokers;
+            continue;
+        }
         if (code == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
             throw Error{ErrorKind::needs_person, fmt::format("records of topic {} have been deleted", name_),
                         "Leave its retention to tailrace.", error_code::offset_out_of_range};
