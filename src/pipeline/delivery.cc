@@ -62,7 +62,8 @@ public:
           reached_(start.from),
           read_to_(reached_.cursor.offset),
           reader_(log.read_from(read_to_)),
-          durable_(state.checkpoint ? Offset{} : read_to_) {
+          durable_(state.checkpoint ? Offset{} : read_to_),
+          is_new_(!state.checkpoint && !state.has_predecessor) {
         // A target that went back, as one restored from a backup does, needs the log from there.
         progress_.with([&](Progress& shown) { shown.durable_offset = std::min(shown.durable_offset, read_to_); });
         // With no checkpoint, the next start would ask for a new copy, though events of this one may have gone out.
@@ -93,7 +94,7 @@ public:
 
     // With `at_join`, what the target has counts for nothing until the join's entry is delivered.
     void run(bool at_join, const std::stop_token& log_complete, const std::stop_token& stop) {
-        doubts_join_ = at_join && is_split(options_.shapes);
+        doubts_join_ = at_join && (is_new_ || is_split(options_.shapes));
         if (!at_join) heed_wishes();
         while (!stop.stop_requested()) {
             if (!open_ && !log_complete.stop_requested() && Clock::now() < session_.next_turn()) {
@@ -193,7 +194,7 @@ private:
     }
 
     void follow_shapes() {
-        // The join may be that of a dropped part of the same name, which asked for other tables.
+        // The join may be that of a dropped sink of the same name, which asked for other tables.
         if (std::exchange(doubts_join_, false)) look_for_lacking_tables();
         const std::set<TableId> owed = tables_.follow_shapes();
         is_owed_copies_ = !owed.empty();
@@ -336,6 +337,7 @@ private:
     Offset durable_;
     bool rows_at_risk_ = true;  // An earlier session's last commits may not be durable either.
     Clock::time_point last_durable_ = Clock::now();
+    const bool is_new_;
 };
 
 // One call of deliver(), through all its sessions.

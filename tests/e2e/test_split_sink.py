@@ -1,5 +1,6 @@
 """A sink that runs as several parts, by table or by key."""
 
+import json
 import random
 import shutil
 
@@ -341,3 +342,20 @@ def test_parts_run_on_different_workers_and_outlive_one(out, source, cluster):
         wait_for(lambda: writer.steps > goal, "more changes")
     out.wait_until_equal(cluster)
     cluster.run("verify", "out").succeeds()
+
+
+def test_a_sink_under_a_dropped_ones_name_gets_all_its_own_tables(tailrace, source, new_target, tmp_path):
+    source.run("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a INCLUDING ALL)")
+    source.run("INSERT INTO a VALUES (1); INSERT INTO b VALUES (2)")
+    file = tmp_path / "tailrace.yaml"
+
+    def run_once(**sinks):
+        file.write_text(json.dumps({"sources": {"shop": {"url": source.url()}}} | ({"sinks": sinks} if sinks else {})))
+        tailrace.run("run", str(file), "--once").succeeds()
+
+    run_once()
+    run_once(out={"url": new_target("first").url(), "tables": {"public.a": {}}})
+    tailrace.run("drop", "out", "--yes").succeeds()
+    second = new_target("second")
+    run_once(out={"url": second.url()})
+    assert second.run("TABLE a UNION ALL TABLE b") == ["1", "2"]
