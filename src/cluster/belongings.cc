@@ -43,7 +43,8 @@ private:
         if (!is_valid_name(name) || !local_log_exists(directory_.log(name))) return;
         all_.sources.push_back(name);
         for (const std::string& file : real_file_system().list(directory_.source(name))) {
-            if (file == "needed-by-views" || (file.starts_with("sink-") && !file.contains('.')))
+            if (file == "needed-by-views" || file == "state-outline" ||
+                (file.starts_with("sink-") && !file.contains('.')))
                 add_file(directory_.source(name) / file, all_.places);
         }
     }

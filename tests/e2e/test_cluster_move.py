@@ -145,3 +145,19 @@ def test_directories_join_unless_their_names_clash(tailrace, second, cluster, ka
     assert [json.loads(line)["id"] for line in second.run("tail", "changes").succeeds().stdout.splitlines()] == [1, 3]
     assert "others" in tailrace.run("topics").succeeds().stdout
     wait_for(lambda: len(kafka.topics(f"{cluster.name}.log.")) == 3, "one Kafka topic for each log")
+
+
+def test_views_go_on_at_a_worker_that_was_already_running(tailrace, cluster, source, target, ledger):
+    file = cluster.file(
+        sources={"shop": {"url": source.url()}},
+        views={"counted": "select count(*) as n from ledger"},
+        sinks={"counts": {"from": "counted", "url": target.url()}},
+    )
+    tailrace.run("run", file, "--once").succeeds()
+    running = cluster.start()
+    move(tailrace, cluster).succeeds()
+    shutil.rmtree(tailrace.data)
+    source.run("INSERT INTO ledger VALUES (2)")
+    given_files = cluster.start(file)
+    wait_for(lambda: target.run("SELECT n FROM counted") == ["2"], lambda: f"the view:\n{cluster}")
+    assert "copying" not in running.run.stderr + given_files.run.stderr
