@@ -85,6 +85,8 @@ def expect_each_once(logged: Sequence[int], written: Sequence[int], copied_up_to
 class Soak:
     """`seconds` has, for each kind of fault, the times until both targets had a transaction that began after it."""
 
+    state_copy = ""  # Without one, the views are rebuilt from the logs, which takes longer the longer those are.
+
     def __init__(
         self, stack: ExitStack, servers: Sequence[PostgresServer], folder: Path, seed: int, brokers: int = 1
     ) -> None:
@@ -217,7 +219,7 @@ class Soak:
                 "reports": {"url": self._url(self.reports), "from": list(VIEWS)},
             },
         )
-        first = self.cluster.start(self._file)
+        first = self.cluster.start(self._file, *(("--state-copy", self.state_copy) if self.state_copy else ()))
         if kill_in_first_copy:
             self._wait(lambda: bool(bank.table_states(self.mirror.session())), "the first copy to begin")
             first.kill()
@@ -333,6 +335,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev soak cluster", description=__doc__)
     parser.add_argument("--faults", type=int, default=44, help="22 make a deck")
     parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--no-state-copy", action="store_true")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     arguments = parser.parse_args()
     report = partial(print, flush=True)
@@ -342,6 +345,8 @@ def main() -> None:
         version = max(postgres.VERSIONS)
         servers = [stack.enter_context(PostgresServer(version, postgres.SERVER_SETTINGS)) for _ in range(2)]
         soak = Soak(stack, servers, folder, arguments.seed, arguments.brokers)
+        if not arguments.no_state_copy:
+            soak.state_copy = f"{folder / 'state'}?interval=20s"
         with soak.in_business(kill_in_first_copy=True):
             deal(soak, arguments.faults, report)
         if arguments.brokers > 1:
