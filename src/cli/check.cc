@@ -9,10 +9,12 @@
 #include "cli/connectors.h"
 #include "cli/request.h"
 #include "connectors/kafka/cluster_check.h"
+#include "control/cluster_fit.h"
 #include "control/configuration.h"
 #include "control/preflight.h"
 #include "control/view_editor.h"
 #include "control/view_source.h"
+#include "log/commons.h"
 
 namespace tailrace::cli {
 namespace {
@@ -117,6 +119,11 @@ Exit check_files(const Arguments& arguments, std::vector<Finding> findings = {})
     if (arguments.sql && requests.size() > 1) {
         throw Error{ErrorKind::usage, "a script is for one database, and the files have several sources",
                     "Choose one with --name."};
+    }
+    // The preflight sees to this where there is a cluster already.
+    for (const SyncRequest& request : requests) {
+        if (arguments.cluster.empty() || common_place(arguments.data)) break;
+        for (const Problem& problem : unfit_for_cluster(request)) findings.push_back({.problem = problem});
     }
     findings.append_range(inspect_all(requests));
     return print_findings(findings, arguments) ? Exit::done : Exit::failed;

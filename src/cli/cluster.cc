@@ -19,8 +19,8 @@ namespace {
 // The format, then the address with its references unresolved.
 constexpr std::string_view link_opening = "1 ";
 
-constexpr std::array<std::string_view, 8> commands_for_one_machine{"sync",  "restore",  "erase", "compact",
-                                                                   "agent", "generate", "plan",  "apply"};
+constexpr std::array<std::string_view, 6> commands_for_one_machine{"sync",     "restore", "agent",
+                                                                   "generate", "plan",    "apply"};
 
 constexpr std::size_t longest_worker_name = 100;
 
@@ -44,6 +44,21 @@ void expect_no_pipelines(const DataDirectory& directory) {
     throw Error{ErrorKind::usage,
                 fmt::format("data directory {} has been run on one machine", directory.root().string()),
                 "Bring it into the cluster with `tailrace move --cluster ADDRESS`, or give another --data."};
+}
+
+// Its brokers may change. Another name is more likely a slip, and would make a cluster that wants the same slots.
+void expect_same_cluster(const DataDirectory& directory, const std::string& address) {
+    const std::string link = read_whole_file(cluster_link(directory.root())).value_or("");
+    std::string before;
+    try {
+        if (link.starts_with(link_opening))
+            before = kafka::Address{resolved_cluster(link.substr(link_opening.size()))}.cluster;
+    } catch (const Error&) {
+        return;  // Its references have gone.
+    }
+    if (before.empty() || before == kafka::Address{resolved_cluster(address)}.cluster) return;
+    throw Error{ErrorKind::usage, fmt::format("{} is a worker's of cluster {}", directory.root().string(), before),
+                "Check ?cluster= in the address. To join another, delete that directory: it is only a cache."};
 }
 
 void expect_safe_topics(const std::filesystem::path& root) {
@@ -91,6 +106,7 @@ ClusterAccess::ClusterAccess(Arguments& arguments, bool is_worker) {
     const DataDirectory directory{arguments.data};
     expect_no_pipelines(directory);
     if (directory.in_use()) throw directory.in_use_problem().error();
+    expect_same_cluster(directory, arguments.cluster);
     mount_cluster_at(arguments.data, arguments.cluster, is_worker);
     link_to_cluster(arguments.data, arguments.cluster);
     if (is_worker) {
@@ -112,16 +128,15 @@ bool takes_cluster(std::string_view command) { return !std::ranges::contains(com
 std::optional<ClusterAccess> access_for(const std::string& command, Arguments& arguments) {
     std::error_code ignored;
     const bool is_linked = std::filesystem::exists(cluster_link(arguments.data), ignored);
-    if (!takes_cluster(command)) {
-        const bool uses_directory =
-            command == "sync" || command == "restore" || command == "erase" || command == "compact";
-        if (!is_linked || !uses_directory) return std::nullopt;
-        throw Error{ErrorKind::usage, arguments.data + " is a worker's directory, and a cluster has no " + command,
-                    command == "sync" || command == "restore"
-                        ? "Use `tailrace run`, or give another --data."
-                        : "Kafka rewrites nothing. Lower the `retention` until the changes have been freed, or drop "
-                          "their source or topic."};
+    if ((command == "erase" || command == "compact") && (is_linked || !arguments.cluster.empty())) {
+        throw Error{ErrorKind::usage, fmt::format("a cluster has no {}, since Kafka rewrites nothing", command),
+                    "Lower the `retention` until the changes have been freed, or drop their source or topic."};
     }
+    if ((command == "sync" || command == "restore") && is_linked) {
+        throw Error{ErrorKind::usage, arguments.data + " is a worker's directory, and a cluster has no " + command,
+                    "Use `tailrace run`, or give another --data."};
+    }
+    if (!takes_cluster(command)) return std::nullopt;
     if (command.empty() || command == "move" || command == "completion" ||
         (command == "check" && !arguments.cluster.empty()))
         return std::nullopt;

@@ -55,6 +55,12 @@ Exit move_command(const Arguments& arguments) {
             throw Error{ErrorKind::usage, directory.root().string() + " is a worker's already, under another address",
                         "To finish a move that was interrupted, give the same --cluster as then."};
         }
+        if (!std::filesystem::exists(cluster::moved_folder(directory)) &&
+            !std::filesystem::exists(directory.catalog()) &&
+            cluster::Belongings::of(directory) == cluster::Belongings{}) {
+            report::info(directory.root().string() + " is a worker's already, and has nothing to move.");
+            return Exit::done;
+        }
         mount_cluster(directory.root());
         cluster::finish_move(directory);
         say_what_is_next(directory, Catalog{directory.catalog(), Catalog::Access::read}.sources());

@@ -9,6 +9,7 @@
 #include "cli/connectors.h"
 #include "cli/follow.h"
 #include "cli/signals.h"
+#include "control/cluster_fit.h"
 #include "control/configuration.h"
 #include "control/sync.h"
 #include "control/view_editor.h"
@@ -35,6 +36,28 @@ void store_state_copy(const DataDirectory& directory, const std::string& address
     common::write(directory.root() / "state-copy", address != "none" ? common::Contents{address} : std::nullopt);
 }
 
+// Files that have any are not stored, and the cluster goes on as it was.
+std::vector<Error> refusals_of_cluster(const std::vector<SyncRequest>& requests) {
+    std::vector<Error> errors;
+    for (const SyncRequest& request : requests) {
+        for (const Problem& problem : unfit_for_cluster(request)) {
+            if (!problem.is_warning()) errors.push_back(problem.error());
+        }
+    }
+    return errors;
+}
+
+// A worker without them would take work from those that can do it.
+void expect_secrets_of(const std::vector<ConnectorConfig>& stored) {
+    for (const ConnectorConfig& config : stored) {
+        try {
+            if (config.is_own()) std::ignore = Definition{{}, config.keys, Definition::Origin::file}.resolved();
+        } catch (const Error& error) {
+            throw error.within(fmt::format("{}, in the cluster's file {}", config.name, config.file.string()));
+        }
+    }
+}
+
 Exit serve_fleet(const Arguments& arguments, std::span<const std::filesystem::path> files) {
     std::vector<Error> errors;
     std::vector<ConnectorConfig> configs = read_connector_configs(files, &resolve_address, errors);
@@ -54,6 +77,7 @@ Exit serve_fleet(const Arguments& arguments, std::span<const std::filesystem::pa
         store_state_copy(directory, arguments.state_copy);
         if (!files.empty()) fleet::store_files(directory, configs);
         configs = fleet::stored_files(directory);
+        if (files.empty()) expect_secrets_of(configs);
     }
     const std::stop_token signalled = stop_on_signal(Exit::done);
     fleet::Fleet fleet{{directory,
@@ -103,6 +127,7 @@ Exit run_command(const Arguments& arguments) {
     if (configuration.errors.empty()) continue_connectors(configuration, directory, arguments.take_over);
     std::vector<SyncRequest> requests;
     if (configuration.errors.empty()) requests = to_requests(configuration, directory, &resolve_address);
+    if (common_place(directory.root())) configuration.errors.append_range(refusals_of_cluster(requests));
     if (configuration.errors.empty() && editor.differs_from(configuration))
         editor.take_files(configuration, editor.world(requests), true);
     for (const Error& error : configuration.errors) report::error(error);

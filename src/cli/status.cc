@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/connectors.h"
 #include "control/held_history.h"
+#include "control/place_name.h"
 #include "control/view_source.h"
 
 namespace tailrace::cli {
@@ -98,8 +99,9 @@ Exit status_command(const Arguments& arguments) {
     const DataDirectory directory{arguments.data};
     const std::vector<SourceStatus> sources = read_status(directory, &resolve_address);
     if (sources.empty())
-        report::info(
-            fmt::format("Nothing is synced in {}. Check --data, or see `tailrace sync --help`.", arguments.data));
+        report::info(fmt::format("Nothing is synced in {}. {}", place_name(directory),
+                                 common_place(directory.root()) ? "Start a worker with files, or apply some."
+                                                                : "Check --data, or see `tailrace sync --help`."));
     std::vector<std::string> texts;
     texts.reserve(sources.size());
     for (const SourceStatus& source : sources) texts.push_back(describe(source, held_history(directory, source.name)));

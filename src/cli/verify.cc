@@ -11,6 +11,7 @@
 #include "cli/signals.h"
 #include "cli/sink_at_hand.h"
 #include "cli/verdicts.h"
+#include "control/place_name.h"
 
 namespace tailrace::cli {
 namespace {
@@ -48,7 +49,7 @@ std::vector<SavedSink> comparable_sinks(const Operator& control, const DataDirec
     const char* why = std::ranges::all_of(sinks, is_changelog) ? ": a changelog has nothing to compare"
                                                                : ": each is of a kind that cannot be compared";
     throw Error{ErrorKind::usage,
-                fmt::format("{} has no sink to verify{}", directory.root().string(), sinks.empty() ? "" : why),
+                fmt::format("{} has no sink to verify{}", place_name(directory), sinks.empty() ? "" : why),
                 "Check --data, or give `tailrace sync` a target."};
 }
 

@@ -139,12 +139,21 @@ private:
         return may_pass;
     }
 
+    // Its source's worker could resolve it, so the sink must not count as failed at the next worker.
+    [[nodiscard]] TargetRequest resolve_target() const {
+        try {
+            return request_target(name_, brief_.definition, deputy_.resolve_);
+        } catch (const Error& error) {
+            throw Error{ErrorKind::passing, error.message(), "Give every worker the same variables and files."};
+        }
+    }
+
     void deliver_here(const std::stop_token& stop) {
         const std::string& source = brief_.feed.source_name;
         commons_.refresh(5s);
         const std::unique_ptr<Log> log = find_source_log(deputy_.directory_, source, stop);
         if (!log || log->id() != brief_.feed.log) throw Error{ErrorKind::passing, "its source's log is being replaced"};
-        const TargetRequest target = request_target(name_, brief_.definition, deputy_.resolve_);
+        const TargetRequest target = resolve_target();
         DeliveryOptions options{name_, brief_.feed, {}, &desk_.desk(), &wishes_, {target.options.shapes, source}};
         options.feed.folder = deputy_.directory_.source(source);
         options.feed.later_lineage = [this] { return lineage_.copy(); };

@@ -9,6 +9,7 @@
 #include "control/catalog.h"
 #include "control/operator.h"
 #include "control/order.h"
+#include "control/place_name.h"
 #include "control/source_readers.h"
 #include "control/split_sink.h"
 #include "control/view_editor.h"
@@ -25,7 +26,7 @@ namespace {
     names.append_range(TopicRegistry{directory.topics()}.names());
     // What is not a name may be an address, with its password.
     throw Error{ErrorKind::usage,
-                fmt::format("{} has no source or sink {}, and no such registered topic", directory.root().string(),
+                fmt::format("{} has no source or sink {}, and no such registered topic", place_name(directory),
                             is_valid_name(name) ? "named " + name : "of that name"),
                 names.empty() ? "Check --data." : "Give one of: " + join(names) + "."};
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "control/place_name.h"
 #include "control/split_sink.h"
 #include "log/common_files.h"
 #include "pipeline/table_filter.h"
@@ -31,7 +32,7 @@ Error unknown_name(const DataDirectory& directory, std::string_view kind, const 
     names.erase(std::ranges::unique(names).begin(), names.end());
     // What is not a name may be an address, with its password.
     return {ErrorKind::usage,
-            fmt::format("{} has no {} {}", directory.root().string(), kind,
+            fmt::format("{} has no {} {}", place_name(directory), kind,
                         is_valid_name(name) ? "named " + name : "of that name"),
             names.empty() ? "Check --data." : "Give one of: " + join(names) + "."};
 }

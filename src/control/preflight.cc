@@ -32,7 +32,7 @@ public:
     Preflight run() {
         add_local(request_.directory.check_writable());
         const bool is_in_cluster = static_cast<bool>(common_place(request_.directory.root()));
-        if (is_in_cluster) add_local(unfit_for_cluster(request_));
+        if (is_in_cluster) judge_fit();
         bool state_is_known = false;
         try {
             read_directory();
@@ -62,6 +62,20 @@ private:
         for (const Problem& problem : problems) {
             result_.findings.push_back(
                 {place, label, problem, was_synced && problem.severity == Problem::Severity::passing});
+        }
+    }
+
+    // A target that cannot be in a cluster keeps only itself from starting.
+    void judge_fit() {
+        SyncRequest part = request_;
+        part.targets.clear();
+        const Problems of_source = unfit_for_cluster(part);
+        add_local(of_source);
+        for (const TargetRequest& target : request_.targets) {
+            part.targets = {target};
+            Problems its = unfit_for_cluster(part);
+            std::erase_if(its, [&](const Problem& problem) { return std::ranges::contains(of_source, problem); });
+            add(Finding::Place::target, target.endpoint.label, its, false);
         }
     }
 

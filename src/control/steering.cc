@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "control/names.h"
+#include "control/place_name.h"
 #include "control/source_readers.h"
 #include "control/split_sink.h"
 #include "log/common_files.h"
@@ -30,7 +31,7 @@ std::vector<std::string> sources_meant(const DataDirectory& directory, const std
         }
     }
     if (sources.empty()) {
-        throw Error{ErrorKind::usage, fmt::format("nothing is synced in {}", directory.root().string()),
+        throw Error{ErrorKind::usage, fmt::format("nothing is synced in {}", place_name(directory)),
                     "Check --data. If the data directory was lost, start `tailrace sync` or `tailrace run` first."};
     }
     return sources;

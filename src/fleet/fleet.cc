@@ -41,6 +41,17 @@ std::vector<ConnectorConfig> connectors_among(std::vector<ConnectorConfig> confi
     return configs;
 }
 
+// Other workers may have the secret that this one lacks, and could not otherwise tell why its source stands still.
+void show_lapse(const DataDirectory& directory, const std::string& source, const Layout& layout) {
+    if (layout.lapsed.empty() || std::ranges::contains(layout.requests, source, &SyncRequest::name)) return;
+    SourceStatus status = load_status(directory, source);
+    status.name = source;
+    status.progress.activity = Activity::failed;
+    status.progress.error = layout.faults.at(layout.lapsed.contains(source) ? source : *layout.lapsed.begin());
+    for (SinkStatus& sink : status.sinks) sink.progress.activity = Activity::stopped;
+    save_status(directory, status);
+}
+
 }  // namespace
 
 Fleet::Fleet(Surroundings surroundings)
@@ -385,6 +396,9 @@ void Fleet::take_up(Rollout& rollout, Surroundings& surroundings, const std::sto
     changed_.notify_all();
     lock.unlock();
 
+    for (const std::string& source : ours) {
+        if (!supervisor_.running(source)) show_lapse(in_.directory, source, layout);
+    }
     if (worker_) worker_->settle(layout.requests, ours);
 
     const WishesDone wishes_done = carry_out_wishes(roster, layout, stop);

@@ -171,3 +171,19 @@ def test_what_cannot_be_a_worker_is_refused(cluster, shop):
     tailrace.run("run", "--listen", "0", "--worker", "a").fails("--cluster", code=2)
     shop.sync()
     tailrace.run("run", "--cluster", cluster.url).fails("tailrace move", code=2)
+
+
+def test_a_worker_that_would_stall_the_cluster_does_not_start(cluster, items):
+    tailrace = cluster.tailrace
+    sources = {"shop": {"url": "${env:SHOP_URL}"}}
+    tailrace.env["SHOP_URL"] = items.url()
+    unfit = cluster.file(sources=sources, sinks={"duck": {"url": "out.duckdb"}})
+    tailrace.run("check", unfit, "--cluster", cluster.url).fails("DuckDB file belongs")
+    tailrace.run("run", unfit, "--cluster", cluster.url).fails("DuckDB file belongs", code=2)
+    tailrace.run("run", "--cluster", cluster.url + "x").fails(f"cluster {cluster.name}", code=2)
+    tailrace.run("pause", "nope", "--cluster", cluster.url).fails(f"cluster {cluster.name}", "nope", code=2)
+    tailrace.run("erase", "items", "--where", "true", "--cluster", cluster.url).fails("retention", code=2)
+
+    cluster.start(cluster.file(sources=sources))
+    del tailrace.env["SHOP_URL"]
+    tailrace.run("run").fails("SHOP_URL", "the cluster's file", code=2)

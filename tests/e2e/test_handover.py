@@ -280,4 +280,5 @@ def test_work_is_taken_from_a_frozen_worker(
     for table in ("orders", "log"):
         assert sorted(record.value["after"]["status"] for record in sent(table)) == sorted(statuses)
     assert {len(record.value["after"]["note"]) for record in sent("orders")} == {12800}
-    assert not any(worker.run.messages("error") for worker in cluster.workers.values()), cluster
+    # A warning may quote a library's "error: ".
+    assert not any("\nerror: " in worker.run.stderr for worker in cluster.workers.values()), cluster
