@@ -98,7 +98,7 @@ def test_an_existing_client_manages_it(site):
 
     client.delete_all_connectors()
     assert client.list_connectors() == []
-    site.run.warns("slot keeps WAL", "tailrace drop shop")
+    site.run.warns("keeps its WAL", "tailrace drop shop")
     assert wait_for(lambda: site.sender() == ["NULL"], "the stream to end")
     assert site.tailrace.status()["sinks"] == []
 
