@@ -56,7 +56,7 @@ Worker::~Worker() {
     commons_.guard_writers([](const std::string& /*log*/) { throw Stopped{}; });
     supervisor_.share([](const std::string& /*source*/) { return false; });
     sinks_for_deputy_.with([](Allotment*& sinks) { sinks = nullptr; });
-    const auto leaving = std::async(std::launch::async, [this] { sources_.reset(); });
+    const std::jthread leaving{[this] { sources_.reset(); }};
     deputy_->release_all();
     sinks_.reset();
 }

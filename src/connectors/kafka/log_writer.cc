@@ -57,9 +57,9 @@ void thin_out(std::vector<LogPoint>& points) {
 
 }  // namespace
 
-TopicWriter::TopicWriter(std::shared_ptr<LogTopic> topic, const LocalLogOptions& options, std::stop_token stop)
+TopicWriter::TopicWriter(std::shared_ptr<LogTopic> topic, LocalLogOptions options, std::stop_token stop)
     : topic_(std::move(topic)),
-      options_(options),
+      options_(std::move(options)),
       stop_(std::move(stop)),
       largest_message_(largest_message_of(*topic_)),
       client_(topic_->brokers().address(), RD_KAFKA_PRODUCER, writer_settings(topic_->name(), largest_message_), {},

@@ -11,7 +11,7 @@ namespace tailrace::kafka {
 // Fences the topic's last writer as it opens.
 class TopicWriter final : public LogWriter {
 public:
-    TopicWriter(std::shared_ptr<LogTopic> topic, const LocalLogOptions& options, std::stop_token stop);
+    TopicWriter(std::shared_ptr<LogTopic> topic, LocalLogOptions options, std::stop_token stop);
 
     void append(std::string_view payload, bool ends_entry, Timestamp time) override;
     void sync() override;
