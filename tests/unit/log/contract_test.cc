@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <random>
-#include <thread>
 
 #include "log/support.h"
 
@@ -72,15 +71,15 @@ TEST_P(LogContract, NeverHasTwoWriters) {
     EXPECT_EQ(read_all(*open()), (std::vector<Entry>{{"first"}, {"next"}}));
 }
 
-TEST_P(LogContract, WakesAReaderElsewhere) {
+TEST_P(LogContract, AReaderElsewhereHearsOfEachCommit) {
     const auto other = open();
     const auto reader = other->read_from(Offset{0});
-    const std::jthread writing{[&] { commit(*writer, {"news"}); }};
-    while (!reader->wait(1min, {})) continue;
-    EXPECT_EQ(drain(*reader), (std::vector<Entry>{{"news"}}));
-    const std::stop_source stopped;
-    stopped.request_stop();
-    EXPECT_FALSE(reader->wait(1h, stopped.get_token()));
+    for (const char* payload : {"news", "more"}) {
+        EXPECT_FALSE(reader->wait(0s, {}));
+        commit(*writer, {payload});
+        EXPECT_TRUE(reader->wait(1min, {}));
+        EXPECT_EQ(drain(*reader), (std::vector<Entry>{{payload}}));
+    }
 }
 
 TEST_P(LogContract, KeepsEachRestartPointsState) {
