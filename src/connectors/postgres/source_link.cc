@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/sql.h"
@@ -16,6 +17,10 @@ constexpr auto goodbye_poll = 100ms;
 constexpr auto status_period = 1s;
 constexpr auto longest_start = 60s;
 constexpr auto longest_goodbye = 500ms;
+
+// The server sends each message on its own, and on loopback it pays for delivering the packet too. A small window shuts
+// soon after we begin a nap, and its sends then only add to a buffer. Under a few packets of 64 KiB, the link stalls.
+constexpr int loopback_window = 256 << 10;
 
 // With a publication missing, Postgres 18 only warns, and goes on without its changes.
 // That it waits for a standby has the same code, and messages may be translated.
@@ -44,13 +49,14 @@ ReplicationLink::ReplicationLink(const Address& address, const std::stop_token& 
         }
     };
     connection_.longest_silence = longest_start;
+    const std::string_view host = PQhostaddr(connection_.raw());
+    loopback_ = host.starts_with("127.") || host == "::1";
+    if (loopback_) setsockopt(socket_, SOL_SOCKET, SO_RCVBUF, &loopback_window, sizeof loopback_window);
     // libpq reads no more at a time than its buffer holds, and keeps the buffer as large as the largest row so far.
     connection_.execute("SET wal_sender_timeout = '60s'; SELECT repeat(' ', 250000)");
     if (connection_.execute(start_command(start, connection_.version())).status() != PGRES_COPY_BOTH)
         connection_.throw_lost();
     pid_ = connection_.pid();
-    const std::string_view host = PQhostaddr(connection_.raw());
-    loopback_ = host.starts_with("127.") || host == "::1";
     heartbeat_ = std::jthread{[this](const std::stop_token& ended) { keep_alive(ended); }};
 }
 

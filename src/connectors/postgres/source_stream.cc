@@ -33,8 +33,25 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int messages_per_read = 256;
-constexpr auto loopback_nap = 30ms;
 constexpr auto caught_up_after = 5ms;
+
+// How long we can nap on loopback before the server's send buffer, of 4 MiB by default, is likely to be full.
+class NapLength {
+public:
+    void received(std::size_t bytes) { bytes_ += bytes; }
+    void ran_dry() {
+        const std::size_t bytes = std::exchange(bytes_, 0);
+        length_ = std::clamp<Clock::duration>(bytes > most_bytes ? length_ * 3 / 4 : length_ * 9 / 8, 1ms, longest);
+    }
+    [[nodiscard]] Clock::duration length() const { return length_; }
+
+private:
+    static constexpr std::size_t most_bytes = std::size_t{2} << 20U;
+    static constexpr auto longest = 20ms;
+
+    std::size_t bytes_ = 0;
+    Clock::duration length_ = longest;
+};
 
 class Stream final : public ChangeStream {
 public:
@@ -64,9 +81,11 @@ public:
                 break;
             }
             if (!message) {
+                nap_.ran_dry();
                 mind_standstill();
                 return Outcome::dry;
             }
+            nap_.received(message->size());
             WireReader in{*message};
             const char kind = in.letter();
             if (kind == 'k') {
@@ -88,9 +107,9 @@ public:
         return std::max<Clock::duration>(wall_time() - commit_time(), {});
     }
 
-    // On loopback the server pays for delivering each packet too, and the kernel buffers megabytes.
+    
     [[nodiscard]] Clock::duration longest_nap() const override {
-        return link_ && link_->is_loopback() ? loopback_nap : ChangeStream::longest_nap();
+        return link_ && link_->is_loopback() ? nap_.length() : ChangeStream::longest_nap();
     }
 
     // A sink's position from before a gap may be beyond the log's, and must not move the new slot.
@@ -322,6 +341,7 @@ private:
     bool in_transaction_ = false;
     bool has_changes_ = false;
     Clock::duration lag_{};
+    NapLength nap_;
 
     StallWatch stall_;
     bool moved_ = true;  // Since the stream last ran dry.
