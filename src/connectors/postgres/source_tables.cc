@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 constexpr int most_rounds = 4;
 constexpr auto visibility_wait = 20ms;
 constexpr auto longest_visibility_wait = 30s;
+constexpr auto longest_alteration_wait = 5s;
 constexpr int most_spoiled_copies = 5;
 
 constexpr const char* types_digest_query = R"(
@@ -26,6 +27,21 @@ SELECT pg_current_snapshot(), sum(hashtext(version)) FROM (
   UNION ALL
   SELECT concat(attnum, ' ', a.xmin) FROM pg_type t JOIN pg_attribute a ON attrelid = typrelid WHERE t.oid = ANY($1::oid[])
 ) parts (version))";
+
+// A transaction keeps its locks until its commit can be seen.
+constexpr const char* alteration_query = R"(
+SELECT FROM pg_locks own JOIN pg_locks held USING (virtualtransaction)
+WHERE own.transactionid::text = $1 AND own.mode = 'ExclusiveLock' AND own.granted
+  AND held.relation = $2 AND held.mode = 'AccessExclusiveLock')";
+
+// Some DDL, such as dropping a key under REPLICA IDENTITY FULL, does not show in the stream's description of the table.
+void wait_for_alteration(Connection& connection, Oid relation, std::uint32_t xid, const std::stop_token& stop) {
+    const auto deadline = Clock::now() + longest_alteration_wait;
+    while (!connection.query(alteration_query, {std::to_string(xid), std::to_string(relation)}).empty() &&
+           Clock::now() < deadline) {
+        sleep_for(visibility_wait, stop);
+    }
+}
 
 Lsn position_of(const Recorder& recorder) { return WalPosition::decode(recorder.state().position).lsn; }
 
@@ -185,10 +201,16 @@ bool SourceTables::has_seen(TableId id, std::uint32_t xid) const {
 }
 
 // A commit can be streamed before others can see it, as while it waits for a synchronous standby. We wait for that only
-// when the catalog cannot explain the message, because the standby that it waits for might be us.
+// when it has altered the table or the catalog cannot explain the message, because the standby might be us.
 SchemaPtr SourceTables::schema_for(const RelationMessage& message, std::uint32_t xid, bool fresh) {
     std::optional<TableId> owner = timeline_.owner_of(message.oid);
-    if (fresh && owner && !has_seen(*owner, xid)) follow_one(*owner);
+    if (fresh && owner && !has_seen(*owner, xid)) {
+        follow_one(*owner);
+        if (!has_seen(*owner, xid) && !catalog_.on_standby) {
+            wait_for_alteration(connection_, message.oid, xid, stop_);
+            follow_one(*owner);
+        }
+    }
     const auto deadline = Clock::now() + longest_visibility_wait;
     for (bool first = true;; first = false) {
         owner = timeline_.owner_of(message.oid);
