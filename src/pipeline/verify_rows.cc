@@ -21,6 +21,7 @@
 #include <numeric>
 
 #include "change/frame.h"
+#include "pipeline/verify_errors.h"
 #include "pipeline/verify_shaped.h"
 
 namespace tailrace {
@@ -114,8 +115,6 @@ private:
     std::vector<KeyText> keys_;
 };
 
-Error table_changed() { return {ErrorKind::passing, "it was altered or copied while it was being compared"}; }
-
 bool interrupts(const Mark& mark) {
     return std::holds_alternative<mark::TableStale>(mark) || std::holds_alternative<mark::TableAltered>(mark) ||
            std::holds_alternative<mark::TableRemoved>(mark) || std::holds_alternative<mark::TableDropped>(mark) ||
@@ -153,18 +152,18 @@ private:
         for (const ChangeBatch& logged : frame.batches) {
             const bool same_columns = std::ranges::equal(
                 logged.schema->columns, columns, [](auto& a, auto& b) { return a.id == b.id && a.type == b.type; });
-            if (!same_columns) throw table_changed();
+            if (!same_columns) throw changed_while_compared();
             const std::optional<ChangeBatch> batch = plan != nullptr ? as_mirrored(*plan, logged) : logged;
-            if (!batch) throw table_changed();
+            if (!batch) throw changed_while_compared();
             for (std::size_t i = 0; i < batch->size; ++i) apply(Change{&*batch, i});
         }
         for (const Mark& mark : frame.marks) {
-            if (table_of(mark) == logged_.id && interrupts(mark)) throw table_changed();
+            if (table_of(mark) == logged_.id && interrupts(mark)) throw changed_while_compared();
         }
     }
 
     void apply(const Change& change) {
-        if (change.op() == Op::read) throw table_changed();
+        if (change.op() == Op::read) throw changed_while_compared();
         if (sees_ && sees_(change.transaction())) return;
         if (change.op() == Op::truncate) {
             for (auto& [identity, suspect] : suspects_) suspect.expected.copies = 0;

@@ -7,6 +7,7 @@
 #include "change/value_printer.h"
 #include "connectors/cassandra/table.h"
 #include "connectors/cassandra/values.h"
+#include "pipeline/verify_errors.h"
 #include "pipeline/verify_hasher.h"
 
 namespace tailrace::cassandra {
@@ -65,7 +66,7 @@ private:
             }
             if (layout_.fields.size() == schema_->columns.size()) return;
         }
-        throw Error{ErrorKind::passing, "it was altered or copied while it was being compared"};
+        throw changed_while_compared();
     }
 
     // It counts partitions, and only of the node's own ranges.

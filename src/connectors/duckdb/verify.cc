@@ -12,6 +12,7 @@
 #include "connectors/duckdb/ledger.h"
 #include "connectors/duckdb/stage.h"
 #include "connectors/duckdb/tenure.h"
+#include "pipeline/verify_errors.h"
 #include "pipeline/verify_hasher.h"
 #include "query/duck_cells.h"
 #include "query/sql_text.h"
@@ -95,7 +96,7 @@ private:
                    claim->schema->columns[*held].type == column.type;
         };
         if (state_of(claim) != Holding::State::current || !std::ranges::all_of(schema_->columns, is_held))
-            throw Error{ErrorKind::passing, "it was altered or copied while it was being compared"};
+            throw changed_while_compared();
         compared_rows_ = is_live_and_owned(*claim->schema);
         return Destination::of(file, claim->name, schema_);
     }

@@ -7,6 +7,7 @@
 
 #include "connectors/iceberg/claimed_rows.h"
 #include "connectors/iceberg/ledger.h"
+#include "pipeline/verify_errors.h"
 #include "pipeline/verify_hasher.h"
 
 namespace tailrace::iceberg {
@@ -79,7 +80,7 @@ private:
     // for itself where it stands.
     void move_to_latest() {
         std::optional<Claim> claim = read_claim(schema_->id);
-        if (!claim) throw was_altered();
+        if (!claim) throw changed_while_compared();
         const Offset decided = ledger_->checkpoint()->cursor.offset;
         for (int looks = 0; looks < most_looks; ++looks) {
             const bool is_under_way = !ledger_->drafts().empty();
@@ -97,8 +98,6 @@ private:
                     "Run the sink. If that stops too, copy the table again with `tailrace snapshot`."};
     }
 
-    static Error was_altered() { return {ErrorKind::passing, "it was altered or copied while it was being compared"}; }
-
     void use(Claim claim, TableMetadata metadata) {
         const auto is_held = [&](const Column& column) {
             const std::optional<std::uint32_t> index = claim.schema->index_of(column.id);
@@ -106,7 +105,7 @@ private:
                    metadata.layout.find(claim.fields.at(column.id)) != nullptr;
         };
         if (state_of(claim) != Holding::State::current || !std::ranges::all_of(schema_->columns, is_held))
-            throw was_altered();
+            throw changed_while_compared();
         metadata.require_supported();
         claim_ = std::move(claim);
         if (!place_) place_.emplace(*catalog_, ledger_->writer(), stop_);

@@ -12,6 +12,7 @@
 #include "connectors/mysql/sink_layouts.h"
 #include "connectors/mysql/sql.h"
 #include "connectors/mysql/verify_scanner.h"
+#include "pipeline/verify_errors.h"
 
 namespace tailrace::mysql {
 namespace {
@@ -70,7 +71,7 @@ public:
         for (const Column& column : schema->columns) {
             const LayoutColumn* there = found ? found->layout.find(column.name) : nullptr;
             if (there == nullptr || (!column.native_type.empty() && there->type.value_type() != column.type))
-                throw changed_meanwhile();
+                throw changed_while_compared();
             table.slots.emplace_back(there->type.column(column.id, column.name), there->name, there->type, is_mariadb);
         }
         masks_ = options_.concealment.masks_of(*schema);
@@ -147,7 +148,7 @@ public:
             if (holding.state != Holding::State::current) return;
             const std::vector<target::LayoutRecord> records = ledger().layouts_of(connection, feed_.log);
             const auto record = std::ranges::find(records, claim->layout, &target::LayoutRecord::id);
-            if (record == records.end() || !record->layout) throw changed_meanwhile();
+            if (record == records.end() || !record->layout) throw changed_while_compared();
             layout_ = *record->layout;
         });
         if (holding.state != Holding::State::current) return holding;
@@ -162,7 +163,7 @@ public:
         scanner.use([&](Connection& connection) { found = target::inspect(connection, layout_.name); });
         if (!found) throw target::table_has_gone(*schema, layout_.name);
         const auto has_place = [&](const Column& column) { return layout_.find(column.id) != nullptr; };
-        if (!std::ranges::all_of(schema->columns, has_place)) throw changed_meanwhile();
+        if (!std::ranges::all_of(schema->columns, has_place)) throw changed_while_compared();
         target::Destination to{server_, layout_, *found, schema};
         TableScanner::Table table{.name = layout_.name, .schema = schema};
         const target::Layout::Place* until = schema->tenure.until ? layout_.find(*schema->tenure.until) : nullptr;
@@ -177,7 +178,7 @@ public:
         const auto read_checkpoint = [&](Connection& connection) {
             const std::optional<target::Ledger::Progress> progress = ledger().progress(connection);
             if (!progress || state_of(claim_on(connection, layout_.table)) != Holding::State::current)
-                throw changed_meanwhile();
+                throw changed_while_compared();
             offset = progress->checkpoint.cursor.offset;
         };
         hasher->read_rows(hashing, keys, scan(keys, read_checkpoint), rows);

@@ -9,6 +9,7 @@
 #include "change/value_parser.h"
 #include "connectors/mysql/source_courtesy.h"
 #include "connectors/mysql/sql.h"
+#include "pipeline/verify_errors.h"
 
 namespace tailrace::mysql {
 namespace {
@@ -17,8 +18,6 @@ constexpr std::size_t keys_per_read = 500;
 
 }  // namespace
 
-Error changed_meanwhile() { return {ErrorKind::passing, "it was altered or copied while it was being compared"}; }
-
 void TableScanner::use(const std::function<void(Connection&)>& work) {
     try {
         if (!connection_) connection_ = connect_();
@@ -26,7 +25,7 @@ void TableScanner::use(const std::function<void(Connection&)>& work) {
     } catch (const Error& error) {
         connection_.reset();
         if (error.code() == error_number::unknown_column || error.code() == error_number::no_such_table)
-            throw changed_meanwhile();
+            throw changed_while_compared();
         throw;
     }
 }

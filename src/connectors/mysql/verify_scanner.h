@@ -12,8 +12,6 @@
 
 namespace tailrace::mysql {
 
-Error changed_meanwhile();
-
 // Reads one table at a time, for either side of a comparison.
 class TableScanner {
 public:

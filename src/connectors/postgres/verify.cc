@@ -10,6 +10,7 @@
 #include "connectors/postgres/source_catalog.h"
 #include "connectors/postgres/value_output.h"
 #include "connectors/postgres/verify_scanner.h"
+#include "pipeline/verify_errors.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -32,8 +33,6 @@ WHERE locktype = 'relation' AND database = (SELECT oid FROM pg_database WHERE da
 constexpr const char* snapshot_query = R"(
 SELECT pg_snapshot_xmax(pg_current_snapshot()), running
 FROM (SELECT) one LEFT JOIN pg_snapshot_xip(pg_current_snapshot()) running ON true WHERE NOT pg_is_in_recovery())";
-
-Error changed() { return {ErrorKind::passing, "it was altered or copied while it was being compared"}; }
 
 Sees what_it_sees(Connection& connection) {
     Visibility visibility;
@@ -80,7 +79,7 @@ public:
         const auto has = [&](const Column& column) { return table->find(column.name) != nullptr; };
         if (!catalog.tables.contains(schema->id) || !table || TableId{table->oid} != schema->id ||
             !std::ranges::all_of(schema->columns, has)) {
-            throw changed();
+            throw changed_while_compared();
         }
         const SourceTable& captured = catalog.tables.at(schema->id);
         masks_ = options_.concealment.masks_of(*schema);
@@ -188,7 +187,7 @@ public:
     Offset read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows) override {
         Offset offset{};
         scanner.read_rows(hashing, keys, rows, [&](Connection& connection) {
-            if (state_of(claim_of(connection, id_)) != Holding::State::current) throw changed();
+            if (state_of(claim_of(connection, id_)) != Holding::State::current) throw changed_while_compared();
             offset = checkpoint(connection);
         });
         return offset;
@@ -218,7 +217,7 @@ private:
         const Result found = connection.query(
             fmt::format("SELECT next_offset FROM {}.checkpoints WHERE log_id = $1", quote(options_.state_schema)),
             {feed_.log.hex});
-        if (found.empty()) throw changed();
+        if (found.empty()) throw changed_while_compared();
         return Offset{found.first().number<std::uint64_t>()};
     }
 

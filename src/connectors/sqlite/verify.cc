@@ -7,6 +7,7 @@
 #include "change/value_printer.h"
 #include "connectors/sqlite/rows.h"
 #include "connectors/sqlite/values.h"
+#include "pipeline/verify_errors.h"
 #include "pipeline/verify_hasher.h"
 
 namespace tailrace::sqlite {
@@ -57,8 +58,7 @@ public:
 
 private:
     void check_columns() {
-        if (!has_columns(database_, *schema_))
-            throw Error{ErrorKind::passing, "it was altered or copied while it was being compared"};
+        if (!has_columns(database_, *schema_)) throw changed_while_compared();
     }
 
     RowHasher::Scan all_rows() {
