@@ -1,7 +1,7 @@
 #include "views/verify_source.h"
 
 #include "change/value_printer.h"
-#include "pipeline/verify_hasher.h"
+#include "pipeline/verify_scanned.h"
 #include "topics/captured_versions.h"
 #include "views/definition.h"
 #include "views/position.h"
@@ -9,34 +9,16 @@
 namespace tailrace::views {
 namespace {
 
-class LoggedViews final : public VerifySource {
+class LoggedViews final : public ScannedSource {
 public:
     LoggedViews(std::shared_ptr<const Log> log, std::stop_token stop) : log_(std::move(log)), stop_(std::move(stop)) {}
 
-    std::string native_hash() override { return {}; }
-    bool wait_for_commits() override { return true; }
-    [[nodiscard]] std::string show(ValueType type, const Cell& cell) const override { return show_cell(type, cell); }
-
-    std::uint64_t open_table(const SchemaPtr& schema) override {
+    std::uint64_t open_rows(const SchemaPtr& schema) override {
         compared_ = schema;
-        hasher_.emplace(schema);
         return 0;
     }
 
-    std::vector<BucketSum> sum_buckets(const Hashing& hashing) override {
-        return hasher_->sum_buckets(hashing, scan(nullptr));
-    }
-    void list_buckets(const Hashing& hashing, const std::vector<bool>& wanted,
-                      const std::function<void(ListedRow)>& receive) override {
-        hasher_->list_buckets(hashing, wanted, scan(nullptr), receive);
-    }
-    Sees read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows) override {
-        Sees sees;
-        hasher_->read_rows(hashing, keys, scan(&sees), rows);
-        return sees;
-    }
-
-    Sees scan_rows(std::span<const KeyText> /*keys*/, const std::function<void(const Texts&)>& receive) override {
+    Sees scan_rows(std::span<const KeyText> /*keys*/, const Receive& receive) override {
         const CaptureState state = CaptureState::read(*log_);
         const CapturedTable* table = state.find(compared_->id);
         if (table == nullptr || table->schema->version != compared_->version)
@@ -59,13 +41,6 @@ public:
     }
 
 private:
-    RowHasher::Scan scan(Sees* sees) {
-        return [this, sees](const std::function<void(const Texts&)>& receive) {
-            Sees seen = scan_rows({}, receive);
-            if (sees != nullptr) *sees = std::move(seen);
-        };
-    }
-
     const Texts& texts_of(const captured::CurrentBatch& batch, std::size_t row, const TableSchema& logged) {
         texts_.assign(compared_->columns.size(), std::nullopt);
         for (std::size_t i = 0; i < texts_.size(); ++i) {
@@ -82,7 +57,6 @@ private:
     const std::shared_ptr<const Log> log_;
     const std::stop_token stop_;
     SchemaPtr compared_;
-    std::optional<RowHasher> hasher_;
     Texts texts_;
     Buffer room_;
 };

@@ -4,29 +4,22 @@
 #include <ranges>
 #include <set>
 
-#include "change/value_printer.h"
 #include "connectors/cassandra/table.h"
 #include "connectors/cassandra/values.h"
 #include "pipeline/verify_errors.h"
-#include "pipeline/verify_hasher.h"
+#include "pipeline/verify_scanned.h"
 
 namespace tailrace::cassandra {
 namespace {
 
-using Receive = std::function<void(const Texts&)>;
-
 // It reads Cassandra itself, and never the cell store.
-class KeyspaceSide final : public VerifySource {
+class KeyspaceSide final : public ScannedSource {
 public:
     KeyspaceSide(Address address, Concealment concealment, std::stop_token stop)
         : address_(std::move(address)), concealment_(std::move(concealment)), stop_(std::move(stop)) {}
 
-    std::string native_hash() override { return {}; }
-    bool wait_for_commits() override { return true; }
-
-    std::uint64_t open_table(const SchemaPtr& schema) override {
+    std::uint64_t open_rows(const SchemaPtr& schema) override {
         schema_ = schema;
-        hasher_ = std::make_unique<RowHasher>(schema);
         masks_ = concealment_.masks_of(*schema);
         masks_.resize(schema->columns.size());
         connection_ = std::make_unique<Connection>(address_, stop_);
@@ -35,23 +28,22 @@ public:
         return estimate_rows();
     }
 
-    std::vector<BucketSum> sum_buckets(const Hashing& hashing) override {
-        return hasher_->sum_buckets(hashing, rows_of({}));
-    }
-    void list_buckets(const Hashing& hashing, const std::vector<bool>& wanted,
-                      const std::function<void(ListedRow)>& receive) override {
-        hasher_->list_buckets(hashing, wanted, rows_of({}), receive);
-    }
-    Sees read_rows(const Hashing& hashing, std::span<const KeyText> keys, FoundRows& rows) override {
-        hasher_->read_rows(hashing, keys, rows_of(keys), rows);
-        return {};
-    }
     Sees scan_rows(std::span<const KeyText> keys, const Receive& receive) override {
-        rows_of(keys)(receive);
+        const auto wanted = std::ranges::to<std::set>(keys);
+        if (const auto queries = queries_for(wanted); queries && !wanted.empty()) {
+            for (const auto some : *queries | std::views::chunk(Connection::most_at_once)) {
+                for (const Page& page : connection_->ask(some)) {
+                    if (!page.rows.empty()) hand_over(page.rows[0], wanted, receive);
+                }
+            }
+            return {};
+        }
+        std::vector<ScanRange> ranges = selection_->ranges();
+        while (const auto rows = selection_->next_pages(*connection_, ranges)) {
+            for (const Values& row : *rows) hand_over(row, wanted, receive);
+        }
         return {};
     }
-
-    [[nodiscard]] std::string show(ValueType type, const Cell& cell) const override { return show_cell(type, cell); }
 
 private:
     // Of the columns that are compared, which have the key first.
@@ -113,24 +105,6 @@ private:
         return queries;
     }
 
-    // With no keys, all.
-    RowHasher::Scan rows_of(std::span<const KeyText> keys) {
-        return [this, wanted = std::ranges::to<std::set>(keys)](const Receive& receive) {
-            if (const auto queries = queries_for(wanted); queries && !wanted.empty()) {
-                for (const auto some : *queries | std::views::chunk(Connection::most_at_once)) {
-                    for (const Page& page : connection_->ask(some)) {
-                        if (!page.rows.empty()) hand_over(page.rows[0], wanted, receive);
-                    }
-                }
-                return;
-            }
-            std::vector<ScanRange> ranges = selection_->ranges();
-            while (const auto rows = selection_->next_pages(*connection_, ranges)) {
-                for (const Values& row : *rows) hand_over(row, wanted, receive);
-            }
-        };
-    }
-
     const Address address_;
     const Concealment concealment_;
     const std::stop_token stop_;
@@ -139,7 +113,6 @@ private:
     Layout layout_;
     std::unique_ptr<Selection> selection_;
     std::vector<const Mask*> masks_;
-    std::unique_ptr<RowHasher> hasher_;
 };
 
 }  // namespace
