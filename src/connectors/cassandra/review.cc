@@ -10,7 +10,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "connectors/cassandra/table.h"
-#include "pipeline/shape.h"
+#include "pipeline/source_checks.h"
 
 namespace tailrace::cassandra {
 namespace {
@@ -103,38 +103,17 @@ private:
 
     [[nodiscard]] std::optional<Problem> concealment_problem(const TableSchema* logged, const TableSchema& schema,
                                                              const Layout& layout) const {
-        const Concealment& concealment = options_.concealment;
-        const std::string table = schema.name.display();
-        if (const Column* column = concealed_key_column(schema)) {
-            return Problem{fmt::format("column {} is in the key of table {}, so it cannot be masked or excluded",
-                                       quote(column->name), table),
-                           "Take it out of mask and exclude_columns, or leave the table out with --exclude."};
-        }
-        std::vector<ColumnPattern> patterns = concealment.excluded;
-        patterns.append_range(concealment.masked | std::views::transform(&Concealment::Masked::columns));
-        for (const ColumnPattern& pattern : patterns) {
+        if (auto problem = concealed_key_problem(schema, &quote)) return problem;
+        for (const ColumnPattern& pattern : concealing_patterns(options_.concealment)) {
             const auto is_named = [&](const Field& field) { return pattern.matches(field.name); };
             if (logged == nullptr && pattern.is_exact() && pattern.tables().matches(schema.name, address_.keyspace) &&
                 std::ranges::none_of(layout.fields, is_named)) {
                 return Problem{fmt::format("{} is to be masked or excluded, and table {} has no such column",
-                                           pattern.text(), table),
+                                           pattern.text(), schema.name.display()),
                                "Check its spelling."};
             }
         }
-        const auto conceals = [](const TableSchema& in, ColumnId id) {
-            return std::ranges::contains(in.concealed, id, &ConcealedColumn::id);
-        };
-        for (const Column& column : schema.columns) {
-            if (logged == nullptr || !conceals(*logged, column.id) || conceals(schema, column.id) ||
-                concealment.unmasks(schema.name, column.name) ||
-                concealment.unmasks({std::string{usual_schema}, schema.name.table}, column.name)) {
-                continue;
-            }
-            return Problem{
-                fmt::format("table {} had column {} masked or excluded, and has no longer", table, quote(column.name)),
-                "If it is meant to go out in the clear, list it under unmask (--unmask)."};
-        }
-        return std::nullopt;
+        return unmasking_problem(logged, schema, options_.concealment, &quote);
     }
 
     const CaptureState& state_;

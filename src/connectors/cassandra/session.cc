@@ -10,6 +10,7 @@
 #include "connectors/cassandra/nodes.h"
 #include "pipeline/poll_pace.h"
 #include "pipeline/recorder.h"
+#include "pipeline/source_checks.h"
 
 namespace tailrace::cassandra {
 namespace {
@@ -91,17 +92,11 @@ public:
         health.warnings.append_range(of_cluster);
         health.warnings.append_range(nodes_.warnings());
         health.warnings.append_range(review.warnings);
-        for (Problem refusal : review.refusals) {
-            refusal.message = "not captured: " + refusal.message;
-            health.warnings.push_back(std::move(refusal));
-        }
-        Problems holding_up{std::from_range, review.suspended | std::views::values};
-        if (const std::optional<Error> trouble = resolver_.trouble()) holding_up.push_back(Problem::from(*trouble));
+        report_tables(review.refusals, review.suspended, health);
+        if (const std::optional<Error> trouble = resolver_.trouble()) report_hold_up(Problem::from(*trouble), health);
         for (const auto& table : tables_ | std::views::values) {
-            if (table->trouble) holding_up.push_back(Problem::from(*table->trouble));
+            if (table->trouble) report_hold_up(Problem::from(*table->trouble), health);
         }
-        if (!holding_up.empty()) health.held_up = holding_up[0].error();
-        health.warnings.append_range(holding_up | std::views::drop(1));
         return health;
     }
 

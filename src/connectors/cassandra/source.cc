@@ -8,6 +8,7 @@
 #include "connectors/cassandra/review.h"
 #include "connectors/cassandra/session.h"
 #include "pipeline/recorder.h"
+#include "pipeline/source_checks.h"
 
 namespace tailrace::cassandra {
 namespace {
@@ -100,13 +101,8 @@ private:
                 found.problems.push_back(*problem);
             found.tables.push_back(std::make_shared<const TableSchema>(std::move(captured.schema)));
         }
-        if (!state.position.encoded.empty() && !real_file_system().size_of(Store::folder_in(options_.folder))) {
-            found.has_gap = true;
-            Problem& gap = found.problems.emplace_back(Problem::from(history_gap("the cell store is lost")));
-            if (options_.recopies_after_gap)
-                gap = {
-                    gap.message, "None is needed: every table will be copied again.", {}, Problem::Severity::warning};
-        }
+        if (!state.position.encoded.empty() && !real_file_system().size_of(Store::folder_in(options_.folder)))
+            report_break(history_gap("the cell store is lost"), options_, found);
     }
 
     [[nodiscard]] std::optional<Problem> reading_problem(Connection& connection, const Layout& layout) const {

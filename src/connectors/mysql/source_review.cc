@@ -201,11 +201,6 @@ bool is_shadow(const TableName& name) {
             std::ranges::any_of(endings, [&](const char* ending) { return name.table.ends_with(ending); }));
 }
 
-bool is_unmasked(const TableName& table, std::string_view column, const SourceContext& context) {
-    const Concealment& concealment = context.options.concealment;
-    return concealment.unmasks(table, column) || concealment.unmasks({std::string(usual_schema), table.table}, column);
-}
-
 bool is_signal_table(const TableName& name, const SourceContext& context) {
     return context.options.signal_table && context.options.signal_table->matches(name, context.address.database);
 }
@@ -254,24 +249,8 @@ std::optional<Problem> obstacle_to(const TableName& name, const CatalogTable& ta
 
 std::optional<Problem> concealment_problem(const TableSchema* before, const TableSchema& after,
                                            const SourceContext& context) {
-    if (const Column* column = concealed_key_column(after)) {
-        return Problem{fmt::format("column {} is in the key of table {}, so it cannot be masked or excluded",
-                                   quote(column->name), after.name.display()),
-                       "Take it out of mask and exclude_columns, or leave the table out with --exclude."};
-    }
-    for (const Column& column : after.columns) {
-        const auto is_concealed_in = [&](const TableSchema& schema) {
-            return std::ranges::contains(schema.concealed, column.id, &ConcealedColumn::id);
-        };
-        if (before == nullptr || !is_concealed_in(*before) || is_concealed_in(after) ||
-            is_unmasked(after.name, column.name, context)) {
-            continue;
-        }
-        return Problem{fmt::format("table {} had column {} masked or excluded, and has no longer", after.name.display(),
-                                   quote(column.name)),
-                       "If it is meant to go out in the clear, list it under unmask (--unmask)."};
-    }
-    return std::nullopt;
+    if (auto problem = concealed_key_problem(after, &quote)) return problem;
+    return unmasking_problem(before, after, context.options.concealment, &quote);
 }
 
 std::optional<Problem> stand_in_problem(const TableSchema& before, const Layout& layout, const TableSchema& after,
@@ -282,7 +261,7 @@ std::optional<Problem> stand_in_problem(const TableSchema& before, const Layout&
     if (std::ranges::all_of(before.concealed, is_kept)) return std::nullopt;
     for (const Column& column : after.columns) {
         if (before.index_of(column.id) || std::ranges::contains(after.concealed, column.id, &ConcealedColumn::id) ||
-            is_unmasked(after.name, column.name, context))
+            may_go_in_the_clear(context.options.concealment, after.name, column.name))
             continue;
         return Problem{fmt::format("table {} has lost a column that was masked or excluded, and its new column {} may "
                                    "hold the same values",

@@ -12,7 +12,6 @@ namespace tailrace::mysql {
 
 // A table that an online schema change fills, or has swapped out.
 bool is_shadow(const TableName& name);
-bool is_unmasked(const TableName& table, std::string_view column, const SourceContext& context);
 bool is_signal_table(const TableName& name, const SourceContext& context);
 bool is_selected(const TableName& name, const SourceContext& context);
 // A renamed table stays selected, unless its new name is excluded.

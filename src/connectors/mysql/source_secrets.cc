@@ -65,7 +65,7 @@ private:
         for (const Column& column : now->columns) {
             if (before.find(column.name) == nullptr && !mask_in(*now, column.id) &&
                 (any_may_be || secret_names_.contains(lower_case(column.name))) &&
-                !is_unmasked(name, column.name, context_))
+                !may_go_in_the_clear(context_.options.concealment, name, column.name))
                 suspects.push_back(column.name);
         }
         return suspects;

@@ -225,11 +225,7 @@ private:
     [[nodiscard]] std::optional<Problem> obstacle_in_concealment(const Table& table, const Captured& captured,
                                                                  const CapturedTable* known) const {
         const TableSchema& schema = captured.schema;
-        if (const Column* column = concealed_key_column(schema)) {
-            return Problem{fmt::format("column {} is in the key of table {}, so it cannot be masked or excluded",
-                                       quote(column->name), schema.name.display()),
-                           "Take it out of mask and exclude_columns, or leave the table out with --exclude."};
-        }
+        if (auto problem = concealed_key_problem(schema, &quote)) return problem;
         for (const ColumnPattern& pattern : concealing_patterns(options_.concealment)) {
             const auto names_it = [&](const Attribute& attribute) { return pattern.matches(attribute.name); };
             if (pattern.is_exact() && pattern.tables().matches(schema.name, usual_schema) &&
@@ -238,16 +234,8 @@ private:
                 return conceals_nothing(pattern);
             }
         }
-        for (const Column& column : schema.columns) {
-            if (known == nullptr || !mask_in(*known->schema, column.id) || mask_in(schema, column.id) ||
-                options_.concealment.unmasks(schema.name, column.name)) {
-                continue;
-            }
-            return Problem{fmt::format("table {} had column {} masked or excluded, and has no longer",
-                                       schema.name.display(), quote(column.name)),
-                           "If it is meant to go out in the clear, list it under unmask (--unmask)."};
-        }
-        return std::nullopt;
+        return unmasking_problem(known != nullptr ? known->schema.get() : nullptr, schema, options_.concealment,
+                                 &quote);
     }
 
     // Returns their shape. SQLite fires the newest trigger first, and ours must see a new row before one of the
