@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "connectors/duckdb/apply.h"
 #include "connectors/duckdb/tenure.h"
+#include "pipeline/sink_obstacles.h"
 
 namespace tailrace::duckdb {
 namespace {
@@ -23,34 +24,23 @@ void note_whole(Claim& claim) {
 
 Problems obstacles_to_claim(OpenFile& file, Ledger* ledger, const Feed& feed, const SinkOptions& options,
                             const TableSchema& schema) {
-    const std::string name = schema.name.display();
     const Tenure& tenure = schema.tenure;
     const std::optional<Claim> claim =
         ledger != nullptr ? ledger->claim_on(claim_name(schema.name, tenure)) : std::nullopt;
     if (claim && claim->log == feed.log) return {};
     const std::optional<FileTable> table = inspect(file, schema.name);
-    if (!table && options.schema == SchemaPolicy::none)
-        return {{fmt::format("the target has no table {}", name), "Make it there, or leave out --schema none."}};
+    if (!table && options.schema == SchemaPolicy::none) return {target_lacks_table(schema.name)};
     if (!table) return {};
     if (ledger != nullptr && ledger->is_claimed_otherwise(schema.name, tenure)) return {whole_and_shared(schema.name)};
-    if (claim && ledger->source_of(claim->log) != feed.source_identity) {
-        return {{fmt::format("target table {} is written from another source, by this or another data directory", name),
-                 "Leave it out here with --exclude, or give each source its own `owns`. Only if that other sync is "
-                 "gone for good, drop the table at the "
-                 "target."}};
-    }
+    if (claim && ledger->source_of(claim->log) != feed.source_identity)
+        return {written_from_another_source(schema.name)};
     // A predicate may name a column that is still to be added.
     const bool is_early = !tenure.owns.empty() && std::ranges::any_of(schema.columns, [&](const Column& column) {
         return table->find(column.name) == nullptr;
     });
     if (feed.skips_copies || is_early || !has_rows(file, schema.name, tenure)) return check_types(schema, *table);
-    if (claim) {
-        return {{fmt::format("target table {} is written by another log, from another data directory", name),
-                 "Use that directory with --data. If it is gone for good, run `tailrace snapshot --sink NAME`."}};
-    }
-    if (!tenure.owns.empty()) return {share_is_not_empty(schema.name)};
-    return {{fmt::format("target table {} is not empty: it holds rows that this sync did not write", name),
-             "If they can go, drop the table at the target; otherwise leave it out with --exclude."}};
+    if (claim) return {written_by_another_log(schema.name)};
+    return {tenure.owns.empty() ? holds_foreign_rows(schema.name) : share_is_not_empty(schema.name)};
 }
 
 void SinkTables::store(const Claim& claim) {

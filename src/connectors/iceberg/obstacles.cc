@@ -4,6 +4,7 @@
 
 #include "connectors/iceberg/claimed_rows.h"
 #include "pipeline/sink_claims.h"
+#include "pipeline/sink_obstacles.h"
 
 namespace tailrace::iceberg {
 
@@ -31,22 +32,16 @@ Problems rival_claims(const TableSchema& schema, const std::string& uuid, const 
         if (rival->second.uuid != uuid || may_share(schema, *rival->second.schema)) continue;
         if (schema.tenure.owns.empty() != rival->second.schema->tenure.owns.empty())
             return {whole_and_shared(schema.name)};
-        return {
-            {fmt::format("target table {} is written from another source, by this or another data directory",
-                         schema.name.display()),
-             "Leave it out here with --exclude, or give each source its own `owns`. Only if that other sync is gone "
-             "for good, drop the table at the target."}};
+        return {written_from_another_source(schema.name)};
     }
     return {};
 }
 
 Problems obstacles_to_claim(Lake& lake, const TableSchema& schema, const Rivals& rivals, const SinkOptions& options,
                             bool takes_rows) {
-    const std::string name = schema.name.display();
     if (Problems problems = check_schema(schema); !problems.empty()) return problems;
     Table* table = lake.find(schema.name);
-    if (table == nullptr && options.schema == SchemaPolicy::none)
-        return {{fmt::format("the target has no table {}", name), "Make it there, or leave out --schema none."}};
+    if (table == nullptr && options.schema == SchemaPolicy::none) return {target_lacks_table(schema.name)};
     if (table != nullptr) {
         if (Problems problems = rival_claims(schema, table->metadata().uuid, rivals); !problems.empty())
             return problems;
@@ -63,8 +58,9 @@ Problems obstacles_to_claim(Lake& lake, const TableSchema& schema, const Rivals&
         return {Problem::from(error)};
     }
     if (!schema.tenure.owns.empty()) return {share_is_not_empty(schema.name)};
-    return {{fmt::format("target table {} is not empty: it holds rows that this sync did not write", name),
-             "If they can go, remove them or drop the table at the target; otherwise leave it out with --exclude."}};
+    return {
+        {fmt::format("target table {} is not empty: it holds rows that this sync did not write", schema.name.display()),
+         "If they can go, remove them or drop the table at the target; otherwise leave it out with --exclude."}};
 }
 
 }  // namespace tailrace::iceberg

@@ -14,6 +14,7 @@
 #include "connectors/mysql/sql.h"
 #include "pipeline/shape.h"
 #include "pipeline/sink_claims.h"
+#include "pipeline/sink_obstacles.h"
 
 namespace tailrace::mysql::target {
 namespace {
@@ -244,20 +245,15 @@ private:
 
 Problems obstacles_to_claim(const Candidate& candidate) {
     const TableSchema& schema = candidate.schema;
-    const std::string name = candidate.name.display();
     if (!candidate.table) {
         if (candidate.options.schema != SchemaPolicy::none) return {};
-        return {{fmt::format("the target has no table {}", name), "Make it there, or leave out --schema none."}};
+        return {target_lacks_table(candidate.name)};
     }
     for (const LayoutRecord& holder : candidate.holders) {
         const std::string& owns = holder.layout->schema->tenure.owns;
         if (owns.empty() != schema.tenure.owns.empty()) return {whole_and_shared(candidate.name)};
-        if (owns == schema.tenure.owns && holder.source_identity != candidate.feed.source_identity) {
-            return {
-                {fmt::format("target table {} is written from another source, by this or another data directory", name),
-                 "Leave it out here with --exclude, or give each source its own `owns`. Only if that other sync is "
-                 "gone for good, drop the table at the target."}};
-        }
+        if (owns == schema.tenure.owns && holder.source_identity != candidate.feed.source_identity)
+            return {written_from_another_source(candidate.name)};
     }
     return check_fit(candidate);
 }
@@ -269,13 +265,8 @@ bool can_tell_its_rows(const TableSchema& schema, const TargetTable& table) {
 }
 
 Problem is_not_empty(const TableSchema& schema, const TableName& name, bool is_of_another_log) {
-    if (is_of_another_log) {
-        return {fmt::format("target table {} is written by another log, from another data directory", name.display()),
-                "Use that directory with --data. If it is gone for good, run `tailrace snapshot --sink NAME`."};
-    }
-    if (!schema.tenure.owns.empty()) return share_is_not_empty(name);
-    return {fmt::format("target table {} is not empty: it holds rows that this sync did not write", name.display()),
-            "If they can go, drop the table at the target; otherwise leave it out with --exclude."};
+    if (is_of_another_log) return written_by_another_log(name);
+    return schema.tenure.owns.empty() ? holds_foreign_rows(name) : share_is_not_empty(name);
 }
 
 Problems check_options(const SinkOptions& options) {

@@ -7,6 +7,7 @@
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/sink_split.h"
 #include "connectors/postgres/sink_tenure.h"
+#include "pipeline/sink_obstacles.h"
 #include "pipeline/split.h"
 
 namespace tailrace::postgres {
@@ -63,11 +64,7 @@ std::optional<Problem> obstacle_to_claim(Connection& connection, const Feed& fee
                                    "at the target.",
                                    literal(table.name.display()))};
     }
-    if (claim && occupied) {
-        return Problem{
-            fmt::format("target table {} is written by another log, from another data directory", table.name.display()),
-            "Use that directory with --data. If it is gone for good, run `tailrace snapshot --sink NAME`."};
-    }
+    if (claim && occupied) return written_by_another_log(table.name);
     if (!occupied) return std::nullopt;
     return foreign_rows(table, tenure);
 }
