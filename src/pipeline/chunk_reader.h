@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "change/frame.h"
+#include "change/value_printer.h"
 #include "pipeline/capture_state.h"
 
 namespace tailrace {
@@ -43,7 +44,11 @@ public:
     // Adds a `read` for each row.
     virtual ChunkRead read(const ChunkRequest& request, FrameBuilder& rows) = 0;
     // A key's cell, as KeyText holds it. Needs no connection.
-    [[nodiscard]] virtual std::string print(ValueType type, const Cell& cell) const = 0;
+    [[nodiscard]] virtual std::string print(ValueType type, const Cell& cell) const {
+        Buffer text;
+        write_text(text, type, cell);
+        return std::string(text.view());
+    }
 };
 
 }  // namespace tailrace

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "change/value_printer.h"
 #include "connectors/dynamodb/scanner.h"
 
 namespace tailrace::dynamodb {
@@ -41,12 +40,6 @@ public:
         horizon_.scanned_to.with([&](auto& tables) { tables[layout.schema()->id] = service_.time(); });
         result.position = horizon_.present();
         return result;
-    }
-
-    [[nodiscard]] std::string print(ValueType type, const Cell& cell) const override {
-        Buffer printed;
-        write_text(printed, type, cell);
-        return std::string(printed.view());
     }
 
 private:

@@ -105,8 +105,6 @@ public:
         return result;
     }
 
-    [[nodiscard]] std::string print(ValueType type, const Cell& cell) const override { return cell_text(type, cell); }
-
 private:
     Connection& connection() {
         if (!connection_) connection_ = connect_reader(context_.address, stop_);

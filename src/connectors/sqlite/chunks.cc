@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "change/value_parser.h"
-#include "change/value_printer.h"
 #include "connectors/sqlite/review.h"
 #include "connectors/sqlite/rows.h"
 #include "connectors/sqlite/tokens.h"
@@ -54,12 +53,6 @@ public:
             result.keys_read = read_keys(request, rows);
         }
         return result;
-    }
-
-    [[nodiscard]] std::string print(ValueType type, const Cell& cell) const override {
-        Buffer text;
-        write_text(text, type, cell);
-        return std::string(text.view());
     }
 
 private:
