@@ -71,8 +71,6 @@ struct Event {
 
     [[nodiscard]] bool is_rows() const;
     [[nodiscard]] bool is_query() const;
-    // Made up by the sender, and in no file.
-    [[nodiscard]] bool is_artificial() const { return (flags & 0x20U) != 0; }
     [[nodiscard]] bool may_be_of_temporary_table() const { return (flags & 0x4U) != 0; }
     [[nodiscard]] bool is_ignorable() const { return (flags & 0x80U) != 0; }
     // Of a table map or of rows. It means something only within the statement.

@@ -20,7 +20,6 @@ namespace tailrace::mysql {
 
 // Error::code() is the server's or the library's number.
 namespace error_number {
-inline constexpr const char* database_denied = "1044";
 inline constexpr const char* unknown_column = "1054";
 inline constexpr const char* table_denied = "1142";
 inline constexpr const char* column_denied = "1143";
