@@ -8,6 +8,7 @@
 #include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/examples.h"
 #include "cli/move.h"
 #include "cli/views.h"
 #include "control/settings.h"
@@ -16,131 +17,6 @@
 
 namespace tailrace::cli {
 namespace {
-
-constexpr const char* overview = R"(Examples:
-  tailrace check postgres://cdc@db/shop postgres://app@replica/shop
-  tailrace sync postgres://cdc@db/shop postgres://app@replica/shop
-  tailrace status
-  tailrace tail orders --where 'total > 100' --follow
-
-Exit status: 0 done, 1 failed or found a problem, 2 wrong usage.)";
-
-constexpr const char* sync_examples = R"(Examples:
-  Copy every table, then follow changes until stopped:
-    tailrace sync postgres://cdc@db/shop postgres://app@replica/shop
-  Bring two targets up to now with some tables, and end:
-    tailrace sync "$SOURCE" "$EU" "$US" --tables 'orders,billing.*' --once
-  Only keep the log:
-    tailrace sync "$SOURCE" --retain-age 30d --retain-size 200GiB)";
-
-constexpr const char* run_examples = R"(Examples:
-  tailrace run tailrace.yaml
-  tailrace run /etc/tailrace --once
-  tailrace run tailrace.yaml --cluster kafka://broker:9092
-  tailrace run --listen 8083 --allow-env 'DB_*'
-  tailrace run connectors/ --kafka kafka://broker:9092 --take-over)";
-
-constexpr const char* registry_examples = R"(Examples:
-  tailrace registry --listen 127.0.0.1:8081)";
-
-constexpr const char* snapshot_examples = R"(Examples:
-  tailrace snapshot orders --wait
-  tailrace snapshot orders --where "placed_at > '2026-01-01'"
-  Bring a detached sink back:
-    tailrace snapshot --sink replica)";
-
-constexpr const char* pause_examples = R"(Examples:
-  tailrace pause replica
-  tailrace pause replica --table orders)";
-
-constexpr const char* resume_examples = R"(Examples:
-  tailrace resume replica
-  tailrace resume replica --table orders)";
-
-constexpr const char* rejects_examples = R"(Examples:
-  tailrace rejects replica --format csv
-  tailrace rejects replica --retry)";
-
-constexpr const char* verify_examples = R"(Examples:
-  tailrace verify
-  tailrace verify replica --repair)";
-
-constexpr const char* cutover_examples = R"(Examples:
-  With the application stopped:
-    tailrace cutover replica)";
-
-constexpr const char* check_examples = R"(Examples:
-  tailrace check postgres://cdc@db/shop postgres://app@replica/shop
-  tailrace check postgres://cdc@db/shop --sql > fixes.sql
-  tailrace check tailrace.yaml --offline
-  tailrace check tailrace.yaml --cluster kafka://broker:9092)";
-
-constexpr const char* status_examples = R"(Examples:
-  tailrace status
-  tailrace status --json --data /var/lib/tailrace)";
-
-constexpr const char* drop_examples = R"(Examples:
-  tailrace drop shop
-  tailrace drop shop_2 --yes)";
-
-constexpr const char* topics_examples = R"(Examples:
-  tailrace topics
-  tailrace topics --format json)";
-
-constexpr const char* publish_examples = R"(Examples:
-  tailrace publish clicks monday.csv
-  export-events | tailrace publish events - --idempotency-key 2026-01-31)";
-
-constexpr const char* tail_examples = R"(Examples:
-  tailrace tail clicks --from 24 --where "op = 'add'"
-  tailrace tail shop.public.orders --from end --follow)";
-
-constexpr const char* sql_examples = R"(Examples:
-  tailrace sql 'select count(*) from orders'
-  tailrace sql "select _op, count(*) from changes('orders') group by 1" --format csv
-  tailrace sql --sink shop.duckdb 'select sum(total) from orders')";
-
-constexpr const char* changes_examples = R"(Examples:
-  tailrace changes orders --since '2h ago'
-  A nightly job, which misses nothing from one run to the next:
-    tailrace changes orders --since 2026-01-31 --cursor-file orders.cursor --keys > changed.jsonl)";
-
-constexpr const char* history_examples = R"(Examples:
-  tailrace history orders 7
-  tailrace history order_lines 7 2 --since yesterday)";
-
-constexpr const char* erase_examples = R"(Examples:
-  tailrace erase customers --where "email = 'a@example.com'" --dry-run)";
-
-constexpr const char* compact_examples = R"(Examples:
-  tailrace compact shop --before '30d ago')";
-
-constexpr const char* restore_examples = R"(Examples:
-  tailrace restore s3://logs/shop --data /var/lib/tailrace)";
-
-constexpr const char* move_examples = R"(Examples:
-  tailrace move --data /var/lib/tailrace --cluster kafka://broker:9092)";
-
-constexpr const char* generate_examples = R"(Examples:
-  tailrace generate definitions/ --out connectors/
-  tailrace generate definitions/accounts.yaml --out connectors/ --offline)";
-
-constexpr const char* plan_examples = R"(Examples:
-  tailrace plan connectors/prod --to https://cdc.example.com:8083 --token-file token
-
-Exit status: 0 no drift, 1 drift or failure, 2 wrong files.)";
-
-constexpr const char* apply_examples = R"(Examples:
-  tailrace apply definitions/
-  tailrace apply connectors/prod --to http://connect.example.com:8083 --prune)";
-
-constexpr const char* views_examples = R"(Examples:
-  tailrace views migrate migrations/ --dry-run
-  tailrace views migrate migrations/
-  tailrace views status migrations/)";
-
-constexpr const char* agent_examples = R"(Examples:
-  tailrace agent /var/lib/cassandra/cdc_raw --source shop --to https://cdc.example.com:8083 --token-file token)";
 
 // An unset shell variable must not widen the command to everything.
 const CLI::Validator not_empty{[](const std::string& text) { return text.empty() ? "it is empty" : ""; }, ""};
