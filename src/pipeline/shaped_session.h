@@ -60,7 +60,7 @@ public:
     void begin_copy(const SchemaPtr& schema) override { start_over(schema).begin_all_rows(ShapeMemory::Copy::whole); }
     void finish_copy(const SchemaPtr& schema) override { tables_.at(schema->id).end_copy(schema, false); }
     void finish_snapshot() override { inner_.finish_snapshot(); }
-    void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override { alter(nullptr, schema); }
+    void add_columns(const SchemaPtr& schema, std::size_t count) override;
     void invalidate(TableId table) override { tables_.at(table).invalidate(); }
     void release(TableId table) override;
     void commit(const Checkpoint& checkpoint, bool durable) override;

@@ -3,6 +3,7 @@
 #include "change/rewrite.h"
 #include "change/row_bytes.h"
 #include "pipeline/shape_piece.h"
+#include "pipeline/shaped_session.h"
 #include "shapes/workload.h"
 
 namespace tailrace {
@@ -16,6 +17,7 @@ OwnedCell instant(std::int64_t micros) {
 class MemoryTarget final : public SinkSession {
 public:
     std::map<std::string, Cells> rows;
+    std::size_t added_columns = 0;
 
     void apply(const Piece& piece) override {
         for (const std::vector<Change>& changes : piece.by_table()) {
@@ -68,7 +70,7 @@ public:
     void begin_copy(const SchemaPtr& /*schema*/) override {}
     void finish_copy(const SchemaPtr& /*schema*/) override {}
     void finish_snapshot() override {}
-    void add_columns(const SchemaPtr& /*schema*/, std::size_t /*count*/) override {}
+    void add_columns(const SchemaPtr& /*schema*/, std::size_t count) override { added_columns += count; }
     void invalidate(TableId /*table*/) override {}
     void release(TableId /*table*/) override {}
     void commit(const Checkpoint& /*checkpoint*/, bool /*durable*/) override {}
@@ -187,6 +189,20 @@ TEST(Shapes, NoticeAKeyThatTwoRowsHeldForAWhileAcrossPieces) {
 
     EXPECT_TRUE(sees_shift_of(1));
     EXPECT_FALSE(sees_shift_of(2));
+}
+
+TEST(Shapes, FollowColumnsThatAnOlderLogOnlyCounts) {
+    const SchemaPtr before = make_schema(1, {{ValueKind::int32}}, {0});
+    const SchemaPtr after = make_schema(1, {{ValueKind::int32}, {}, {}}, {0});
+    const Shapes shapes{};
+    MemoryTarget target;
+    ShapedSession session{target, shapes, "mirror"};
+    session.begin_copy(before);
+    session.finish_copy(before);
+
+    session.add_columns(after, 2);
+
+    EXPECT_EQ(target.added_columns, 2U);
 }
 
 TEST(Shapes, SayThatAChangeLacksTheOldRowThatAFilterNeeds) {
