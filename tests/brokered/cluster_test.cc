@@ -107,6 +107,16 @@ TEST(KafkaLog, ACopyHasTheCursorsOfItsOriginal) {
     EXPECT_EQ(copy->offset_for_time(at_second(2)), Offset{2});
 }
 
+TEST(KafkaCommons, ARemovedLogLeavesNoRecordOfTurns) {
+    const std::string key = new_key();
+    open_at(0, key)->take_turn([](LogWriter& writer, Offset) { commit(writer, {"a"}); }, {});
+    const std::string turns = "turns/" + topic_of(key);
+    ASSERT_TRUE(worker(0).read(turns));
+    worker(1).remove_log(key);
+    worker(0).refresh(1min);
+    EXPECT_FALSE(worker(0).read(turns));
+}
+
 TEST(KafkaCommons, EditsOfSeveralWorkersAreAtomic) {
     const std::string key = random_hex(8);
     {

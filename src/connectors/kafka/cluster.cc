@@ -19,6 +19,8 @@ std::string plain_name_of(const std::string& key) {
     return records::valid_topic_name(key.substr(start, std::min(key.find('/', start) - start, longest_log_name)));
 }
 
+std::string turns_key(const std::string& topic) { return "turns/" + topic; }
+
 class KafkaCommons final : public Commons {
 public:
     KafkaCommons(const Address& address, bool makes) : brokers_(address), board_(brokers_, makes), topics_(brokers_) {}
@@ -50,7 +52,7 @@ public:
         if (!record) return nullptr;
         const std::shared_ptr<Turns> turns = turns_.with([&](auto& all) {
             std::shared_ptr<Turns>& its = all[record->topic];
-            if (!its) its = std::make_shared<Turns>(board_, "turns/" + record->topic);
+            if (!its) its = std::make_shared<Turns>(board_, turns_key(record->topic));
             return its;
         });
         const auto before_fencing = [this, key] {
@@ -111,6 +113,7 @@ private:
         if (!old) return;
         turns_.with([&](auto& all) { all.erase(old->topic); });
         brokers_.remove_topic(old->topic);
+        board_.edit(turns_key(old->topic), [](Value& turn) { turn.reset(); });
     }
 
     Brokers brokers_;
