@@ -25,6 +25,14 @@ bool has_paused_table(const Progress& progress) {
                                [](const auto& each) { return each.second.phase == TablePhase::paused; });
 }
 
+// Such a source runs nothing, and its status does not say what is paused.
+bool has_refused_source(const fleet::Placement& placement, const Reading& reading) {
+    return std::ranges::any_of(reading.sources, [&](const SourceStatus& source) {
+        return !source.running && source.progress.activity == Activity::failed &&
+               std::ranges::contains(placement.sources, source.name);
+    });
+}
+
 ConnectorState at_rest(fleet::Wish wish) {
     return wish == fleet::Wish::stopped ? ConnectorState{"STOPPED"} : ConnectorState{"PAUSED", "PAUSED"};
 }
@@ -42,6 +50,8 @@ ConnectorState state_of(const fleet::ConnectorView& view, const Reading& reading
         return {"FAILED", "FAILED", view.fault->within(std::string(held_back_notice) + meanwhile)};
     }
     if (!view.placement) return should_rest ? at_rest(connector.wish) : ConnectorState{"FAILED", "FAILED", view.fault};
+    if (should_rest && connector.is_wish_done && has_refused_source(*view.placement, reading))
+        return at_rest(connector.wish);
     ConnectorState state{"RUNNING", "RUNNING"};
     for (const Progress* loop : loops_of(*view.placement, reading)) {
         if (loop == nullptr || loop->activity == Activity::starting) {

@@ -302,6 +302,16 @@ def test_a_command_resumes_what_was_stopped(site):
     assert site.call("GET", "/connectors/shop")["tasks"]
 
 
+def test_what_was_stopped_shows_so_after_a_restart_without_its_database(site):
+    site.start().fill()
+    for name in ("to_a", "shop"):
+        site.call("PUT", f"/connectors/{name}/stop")
+        site.wait_until("STOPPED", name)
+    site.run.stop()
+    with site.source.server_down():
+        site.start().wait_until("STOPPED", "shop", "to_a")
+
+
 def test_a_secret_that_has_gone_stops_nothing_that_runs(site, tmp_path):
     secret = tmp_path / "password"
     secret.write_text(PASSWORD)
