@@ -38,6 +38,26 @@ void read_views(const DataDirectory& directory, SourceStatus& status) {
     }
 }
 
+// The catalog has a sink that a migration declares only once that has been run.
+void add_declared_sinks(const DataDirectory& directory, ResolveAddress resolve, SourceStatus& status) {
+    views::Definitions definitions;
+    try {
+        definitions = views::DefinitionFile{directory.root()}.read();
+    } catch (const Error& error) {
+        status.progress.warnings.push_back({"which sinks are declared is unknown: " + error.message()});
+    }
+    for (const views::DeclaredSink& declared : definitions.sinks) {
+        if (std::ranges::contains(status.sinks, declared.name, &SinkStatus::name)) continue;
+        SinkStatus sink{.name = declared.name, .progress = {.activity = Activity::stopped}};
+        try {
+            sink.label = request_declared(declared, resolve).endpoint.label;
+        } catch (const Error& error) {
+            sink.progress.warnings.push_back({error.message(), error.remedy(), {}, Problem::Severity::warning});
+        }
+        status.sinks.push_back(std::move(sink));
+    }
+}
+
 void ask_for_health(const DataDirectory& directory, const SourceRecord& source, ResolveAddress resolve,
                     Progress& progress) {
     progress.held_bytes.reset();
@@ -153,8 +173,10 @@ std::vector<SourceStatus> read_refusals(const DataDirectory& directory, const Ca
 std::vector<SourceStatus> read_status(const DataDirectory& directory, ResolveAddress resolve) {
     const Catalog catalog{directory.catalog(), Catalog::Access::read};
     std::vector<SourceStatus> all;
-    for (const SourceRecord& source : catalog.sources())
+    for (const SourceRecord& source : catalog.sources()) {
         all.push_back(read_source_status(directory, catalog, source, resolve));
+        if (is_views(source.label)) add_declared_sinks(directory, resolve, all.back());
+    }
     all.append_range(read_refusals(directory, catalog));
     return all;
 }

@@ -220,6 +220,17 @@ def test_second_sink_of_one_target_is_left_out_and_stops_nothing(migrations, tai
     assert tailrace.run("sql", "--sink", "own", "select count(*) n from pages").succeeds().stdout == '{"n":0}\n'
 
 
+def test_status_lists_declared_sinks_that_have_not_started(migrations, tailrace):
+    def sink(name, url):
+        keys = f"'connector.class'='tailrace.Sink', 'url'='{url}', 'topics'='pages'"
+        return f"CREATE SINK CONNECTOR {name} WITH ({keys});"
+
+    migrations.apply(1, CLICKS + PAGES + sink("a", tailrace.folder / "out.duckdb") + sink("b", "${env:NOT_SET}"))
+    sinks = {each["name"]: each for each in tailrace.status()["sinks"]}
+    assert {name: each["state"] for name, each in sinks.items()} == {"a": "stopped", "b": "stopped"}
+    assert "out.duckdb" in sinks["a"]["address"] and "NOT_SET" in str(sinks["b"]["warnings"])
+
+
 def test_run_fails_while_a_declared_sink_cannot_be_resolved(migrations, tailrace):
     sink = "CREATE SINK CONNECTOR s WITH ('connector.class'='tailrace.Sink', 'url'='${env:NOT_SET}', 'topics'='pages');"
     migrations.apply(1, CLICKS + PAGES + sink)
