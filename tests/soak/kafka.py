@@ -73,7 +73,7 @@ def survive_kills(
 def take_over_and_hand_back(
     source: PostgresDatabase, kafka: Kafka, connect: KafkaConnect, tailrace: Tailrace, chance: random.Random
 ) -> Counter[str]:
-    """Follows the steps in docs/kafka.md, while the writes never pause."""
+    """Follows the steps in docs/debezium.md, while the writes never pause."""
     rows = 500
     counters = Counters(source, rows, chance)
     config = debezium_config(source, kafka.prefix)
