@@ -187,7 +187,7 @@ void KeptRows::keep(const Table& table, const std::string& key, const std::vecto
         out.number(cell.state);
         if (cell.state != CellState::null) out.string(cell.bytes);
     }
-    store_->put(key, std::string(encoded_.view()));
+    store_->put(key, encoded_.view());
 }
 
 const KeptRows::Images& KeptRows::apply(const Change& change, bool fills) {

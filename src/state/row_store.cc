@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "state/pending_writes.h"
 #include "state/tuning.h"
 
 namespace tailrace {
@@ -24,7 +25,6 @@ constexpr std::string_view spill_begin = "\0s"sv;
 constexpr std::string_view spill_end = "\0t"sv;
 constexpr std::string_view rows_begin = "\1"sv;
 
-constexpr std::size_t bytes_per_write = 96;
 constexpr unsigned near_reads_before_walk = 8;
 constexpr std::size_t batch_bytes = std::size_t{4} << 20U;
 
@@ -47,7 +47,10 @@ void keep_only(std::vector<std::string> prefixes, rocksdb::WriteBatch& batch) {
 }  // namespace
 
 RowStore::RowStore(std::filesystem::path folder, std::size_t memory_bytes)
-    : folder_(std::move(folder)), memory_bytes_(memory_bytes) {
+    : folder_(std::move(folder)),
+      memory_bytes_(memory_bytes),
+      open_(std::make_unique<PendingWrites>()),
+      ended_(std::make_unique<PendingWrites>()) {
     expect(rocksdb::DB::Open(options_for_rows(), folder_.string(), &database_));
     rocksdb::WriteBatch batch;
     batch.DeleteRange(spill_begin, spill_end);
@@ -101,33 +104,34 @@ std::string RowStore::summary() const {
 }
 
 bool RowStore::get(const std::string& key, std::string& value) const {
-    const auto among = [&](const Writes& writes) -> std::optional<bool> {
-        const auto found = writes.values.find(key);
-        if (found == writes.values.end()) return std::nullopt;
-        if (found->second) value = *found->second;
-        return found->second.has_value();
+    const auto among = [&](PendingWrites& writes) -> std::optional<bool> {
+        const PendingWrites::Write* found = writes.find(key);
+        if (found == nullptr) return std::nullopt;
+        if (found->value) value = *found->value;
+        return found->value.has_value();
     };
-    if (const std::optional<bool> exists = among(open_)) return *exists;
+    if (const std::optional<bool> exists = among(*open_)) return *exists;
     if (has_spill_ && read(std::string(spill_begin) + key, value)) {
         const bool exists = value.front() != '\0';
         value.erase(0, 1);
         return exists;
     }
-    if (const std::optional<bool> exists = among(ended_)) return *exists;
+    if (const std::optional<bool> exists = among(*ended_)) return *exists;
     return read_in_order(key, value);
 }
 
-void RowStore::write(const std::string& key, std::optional<std::string> value) {
+void RowStore::write(const std::string& key, std::optional<std::string_view> value) {
     check(!spill_has_ended_, "the row store was written before a large entry was settled");
-    open_.bytes += bytes_per_write + key.size() + (value ? value->size() : 0);
-    open_.values.insert_or_assign(key, std::move(value));
-    if (open_.bytes > memory_bytes_) spill();
+    open_->add({key, value});
+    if (open_->bytes() > memory_bytes_) spill();
 }
 
 void RowStore::spill() {
-    rocksdb::WriteBatch batch;
-    for (const auto& [key, value] : std::exchange(open_, {}).values)
-        batch.Put(std::string(spill_begin) + key, value ? '\1' + *value : std::string(1, '\0'));
+    const auto open = std::exchange(open_, std::make_unique<PendingWrites>());
+    open->reduce();
+    rocksdb::WriteBatch batch{open->bytes()};
+    for (const auto& [key, value] : open->all())
+        batch.Put(std::string(spill_begin).append(key), std::string(1, value ? '\1' : '\0').append(value.value_or("")));
     store(batch);
     has_spill_ = true;
 }
@@ -165,15 +169,15 @@ void RowStore::end_entry() {
         spill_has_ended_ = true;
         return;
     }
-    // What is left in the older map is what the newer has replaced.
-    if (open_.values.size() >= ended_.values.size()) {
-        open_.values.merge(ended_.values);
-        ended_.values.swap(open_.values);
+    auto open = std::exchange(open_, std::make_unique<PendingWrites>());
+    if (ended_->all().empty()) {
+        ended_ = std::move(open);
     } else {
-        for (auto& [key, value] : open_.values) ended_.values.insert_or_assign(key, std::move(value));
+        for (const PendingWrites::Write& write : open->all()) ended_->add(write);
     }
-    ended_.bytes += std::exchange(open_, {}).bytes;
 }
+
+bool RowStore::must_settle() const { return spill_has_ended_ || ended_->bytes() > memory_bytes_; }
 
 void RowStore::settle_spill(rocksdb::WriteBatch& batch) {
     rocksdb::ReadOptions once;
@@ -194,20 +198,18 @@ void RowStore::settle_spill(rocksdb::WriteBatch& batch) {
 }
 
 void RowStore::settle(std::string_view summary, std::vector<std::string> prefixes) {
-    const Writes ended = std::exchange(ended_, {});
+    auto ended = std::exchange(ended_, std::make_unique<PendingWrites>());
     // In order, each insert starts where the last one ended.
-    std::vector<const decltype(ended.values)::value_type*> in_order;
-    in_order.reserve(ended.values.size());
-    for (const auto& each : ended.values) in_order.push_back(&each);
-    std::ranges::sort(in_order, {}, [](const auto* each) -> const std::string& { return each->first; });
-    rocksdb::WriteBatch batch;
-    for (const auto* each : in_order) {
-        if (each->second) {
-            batch.Put(each->first, *each->second);
+    ended->reduce();
+    rocksdb::WriteBatch batch{ended->bytes()};
+    for (const auto& [key, value] : ended->all()) {
+        if (value) {
+            batch.Put(key, *value);
         } else {
-            batch.Delete(each->first);
+            batch.Delete(key);
         }
     }
+    ended.reset();
     if (spill_has_ended_) settle_spill(batch);
     if (prefixes != prefixes_) keep_only(*(prefixes_ = std::move(prefixes)), batch);
     batch.Put(summary_key, summary);

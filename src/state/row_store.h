@@ -8,7 +8,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 namespace rocksdb {
@@ -19,6 +18,8 @@ class WriteBatch;
 }  // namespace rocksdb
 
 namespace tailrace {
+
+class PendingWrites;
 
 // Values by key, on disk, for a writer whose truth is a log. Reads see every write at once, but a write is stored only
 // when its entry has been settled, so the store never runs ahead of the log. After a crash it may hold some writes of
@@ -39,7 +40,7 @@ public:
     [[nodiscard]] std::string summary() const;
 
     bool get(const std::string& key, std::string& value) const;
-    void put(const std::string& key, std::string value) { write(key, std::move(value)); }
+    void put(const std::string& key, std::string_view value) { write(key, value); }
     void erase(const std::string& key) { write(key, std::nullopt); }
 
     // These two are for a store with no write that is not settled.
@@ -52,17 +53,12 @@ public:
 
     void end_entry();
     // Then settle() must come before the next write.
-    [[nodiscard]] bool must_settle() const { return spill_has_ended_ || ended_.bytes > memory_bytes_; }
+    [[nodiscard]] bool must_settle() const;
     // The ended entries are durable. Keys that start with none of `prefixes` go.
     void settle(std::string_view summary, std::vector<std::string> prefixes);
 
 private:
-    struct Writes {
-        std::unordered_map<std::string, std::optional<std::string>> values;
-        std::size_t bytes = 0;
-    };
-
-    void write(const std::string& key, std::optional<std::string> value);
+    void write(const std::string& key, std::optional<std::string_view> value);
     void spill();
     void settle_spill(rocksdb::WriteBatch& batch);
     bool read(std::string_view key, std::string& value) const;
@@ -76,8 +72,8 @@ private:
     mutable std::unique_ptr<rocksdb::Iterator> walk_;  // Sees no later write, so each one ends it.
     mutable std::string last_read_;
     mutable unsigned near_reads_ = 0;
-    Writes open_;
-    Writes ended_;
+    std::unique_ptr<PendingWrites> open_;
+    std::unique_ptr<PendingWrites> ended_;
     bool has_spill_ = false;
     bool spill_has_ended_ = false;
     std::optional<std::vector<std::string>> prefixes_;

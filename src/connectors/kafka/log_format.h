@@ -9,7 +9,7 @@
 #include "log/format.h"
 #include "log/log.h"
 
-// The messages of a log in Kafka, as docs/cluster.md lays them out. No I/O.
+// The messages of a log in Kafka, as docs/cluster-format.md lays them out. No I/O.
 namespace tailrace::kafka {
 
 inline constexpr int frames_partition = 0;

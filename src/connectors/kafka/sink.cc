@@ -56,9 +56,9 @@ public:
                    {"partitioner", "murmur2_random"},
                    {"message.max.bytes", "1048576"},
                    {"batch.size", "524288"},
-                   // The library spins through the last millisecond of each wait, so waits had better be few. A
-                   // commit cuts one short.
-                   {"linger.ms", "25"},
+                   // The library spins while a message has lingered its time and the last batch is unanswered. So
+                   // that time is long, and a commit or a full queue cuts it short.
+                   {"linger.ms", "500"},
                    {"queue.buffering.max.kbytes", "8192"},
                    {"delivery.report.only.error", "true"},
                    {"retry.backoff.ms", "10"}},
@@ -95,7 +95,8 @@ public:
              {RD_KAFKA_VTYPE_MSGFLAGS, {.i = RD_KAFKA_MSG_F_COPY}},
              {RD_KAFKA_VTYPE_TIMESTAMP, {.i64 = event.timestamp.value_or(0)}},
              {RD_KAFKA_VTYPE_HEADERS, {.headers = headers.get()}}}};
-        for (std::optional<Clock::time_point> deadline;;) {
+        std::optional<Clock::time_point> deadline;
+        for (int attempt = 1;; ++attempt) {
             const Failure failure{rd_kafka_produceva(client_.raw(), parts.data(), parts.size() - (headers ? 0 : 1))};
             if (!failure) break;
             const rd_kafka_resp_err_t code = rd_kafka_error_code(failure.get());
@@ -103,6 +104,8 @@ public:
             client_.poll(code == RD_KAFKA_RESP_ERR__QUEUE_FULL ? 2 : 0);
             if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL || Clock::now() > deadline)
                 fail(describe(event.topic, event.key, event.value), failure);
+            // With many partitions, the queue can fill before any batch does.
+            if (attempt % 4 == 2) rd_kafka_flush(client_.raw(), 1);
         }
         static_cast<void>(headers.release());  // NOLINT(bugprone-unused-return-value): the message has them now.
     }
