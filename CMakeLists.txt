@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.29)
-project(tailrace VERSION 0.0.1 LANGUAGES CXX)
+project(tailrace VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
