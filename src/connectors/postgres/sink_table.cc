@@ -11,11 +11,13 @@ namespace {
 
 // A partitioned table answers for its partitions. Foreign keys are found through their triggers, which are indexed by
 // table and say whether they fire for us.
+//
+// OFFSET 0 keeps an EXISTS a probe. Otherwise a plan made for an empty database hashes all of pg_index for each table.
 constexpr const char* table_query = R"(
 SELECT c.oid, c.relkind, pg_has_role(c.relowner, 'USAGE'),
        has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT')
          AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE'),
-       row_security_active(c.oid), EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary),
+       row_security_active(c.oid), EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary OFFSET 0),
        EXISTS (SELECT FROM pg_class WHERE oid = ANY(tree.oids) AND relpersistence <> 'p'), t.*
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
 LATERAL (SELECT ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid AS oids) tree,
@@ -34,9 +36,10 @@ WHERE n.nspname = $1 AND c.relname = $2)";
 constexpr const char* columns_query = R"(
 SELECT a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid, t.typcategory = 'A', a.attgenerated <> '',
        a.attidentity = 'a', a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL,
-       EXISTS (SELECT FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
+       EXISTS (SELECT FROM pg_index i
                WHERE i.indrelid = a.attrelid AND i.indkey[0] = a.attnum AND i.indisvalid AND i.indpred IS NULL
-                 AND x.relam = (SELECT oid FROM pg_am WHERE amname = 'btree')),
+                 AND (SELECT relam FROM pg_class WHERE oid = i.indexrelid) = (SELECT oid FROM pg_am WHERE amname = 'btree')
+               OFFSET 0),
        a.attnotnull AND a.attidentity = '', a.attnum
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
 WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum)";
