@@ -198,18 +198,18 @@ void RowStore::settle_spill(rocksdb::WriteBatch& batch) {
 }
 
 void RowStore::settle(std::string_view summary, std::vector<std::string> prefixes) {
-    auto ended = std::exchange(ended_, std::make_unique<PendingWrites>());
+    const auto ended = std::exchange(ended_, std::make_unique<PendingWrites>());
     // In order, each insert starts where the last one ended.
     ended->reduce();
-    rocksdb::WriteBatch batch{ended->bytes()};
+    rocksdb::WriteBatch batch;
     for (const auto& [key, value] : ended->all()) {
         if (value) {
             batch.Put(key, *value);
         } else {
             batch.Delete(key);
         }
+        if (batch.GetDataSize() > batch_bytes) store(batch);
     }
-    ended.reset();
     if (spill_has_ended_) settle_spill(batch);
     if (prefixes != prefixes_) keep_only(*(prefixes_ = std::move(prefixes)), batch);
     batch.Put(summary_key, summary);
