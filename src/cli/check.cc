@@ -67,7 +67,8 @@ bool print_findings(const std::vector<Finding>& findings, const Arguments& argum
 // An address has a scheme or a keyword.
 bool names_files(const std::string& argument) {
     std::error_code ignored;
-    return (!argument.contains("://") && !argument.contains('=')) || std::filesystem::exists(argument, ignored);
+    const bool is_address = argument.contains("://") || argument.contains('=') || argument.starts_with("sqlite:");
+    return !is_address || std::filesystem::exists(argument, ignored);
 }
 
 std::vector<Finding> inspect_all(const std::vector<SyncRequest>& requests) {

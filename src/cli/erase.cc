@@ -10,6 +10,7 @@
 #include "control/operator.h"
 #include "control/order.h"
 #include "control/topic_store.h"
+#include "control/view_source.h"
 #include "state/scratch_map.h"
 #include "topics/erasure.h"
 #include "topics/published_erasure.h"
@@ -46,7 +47,11 @@ std::uint64_t survey_table(const ErasureScope& scope, const captured::LoggedTabl
     report::info(fmt::format("{}{}: the log has {}{} to erase", scope.label_of(table), standing,
                              counted(found.changes, "change"),
                              keys > 0 ? ", under " + counted(keys, "key") + "," : ""));
-    if (found.leaves_rows && !table.end) {
+    if (found.leaves_rows && !table.end && scope.source == views_key) {
+        report::warning(fmt::format("view {} still has some of those rows", table.schema->name.display()),
+                        "First delete what they are made from. Otherwise targets keep them, and their next change is "
+                        "logged again.");
+    } else if (found.leaves_rows && !table.end) {
         report::warning(fmt::format("the source still has some of those rows in {}", table.schema->name.display()),
                         "Delete them there first. Otherwise targets keep them, queries of the log lack them, and "
                         "their next change or copy is logged again.");

@@ -45,6 +45,11 @@ def copied_again(pipeline):
     return "copied again" in run.output
 
 
+def test_check_takes_its_address_with_or_without_a_target(shop, source):
+    assert "Ready to sync" in shop.check().succeeds().output
+    assert "Ready to sync" in shop.tailrace.run("check", source.url()).succeeds().output
+
+
 def test_every_state_and_every_delete_reaches_the_log(shop, source, target):
     shop.sync()
     source.run("""
