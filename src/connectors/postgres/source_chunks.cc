@@ -93,12 +93,6 @@ public:
         return result;
     }
 
-    [[nodiscard]] std::string print(ValueType type, const Cell& cell) const override {
-        Buffer text;
-        write_text(text, type, cell);
-        return std::string(text.view());
-    }
-
 private:
     struct Plan {
         SchemaPtr schema;
