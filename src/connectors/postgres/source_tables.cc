@@ -34,15 +34,6 @@ SELECT FROM pg_locks own JOIN pg_locks held USING (virtualtransaction)
 WHERE own.transactionid::text = $1 AND own.mode = 'ExclusiveLock' AND own.granted
   AND held.relation = $2 AND held.mode = 'AccessExclusiveLock')";
 
-// Some DDL, such as dropping a key under REPLICA IDENTITY FULL, does not show in the stream's description of the table.
-void wait_for_alteration(Connection& connection, Oid relation, std::uint32_t xid, const std::stop_token& stop) {
-    const auto deadline = Clock::now() + longest_alteration_wait;
-    while (!connection.query(alteration_query, {std::to_string(xid), std::to_string(relation)}).empty() &&
-           Clock::now() < deadline) {
-        sleep_for(visibility_wait, stop);
-    }
-}
-
 Lsn position_of(const Recorder& recorder) { return WalPosition::decode(recorder.state().position).lsn; }
 
 }  // namespace
@@ -204,12 +195,10 @@ bool SourceTables::has_seen(TableId id, std::uint32_t xid) const {
 // when it has altered the table or the catalog cannot explain the message, because the standby might be us.
 SchemaPtr SourceTables::schema_for(const RelationMessage& message, std::uint32_t xid, bool fresh) {
     std::optional<TableId> owner = timeline_.owner_of(message.oid);
-    if (fresh && owner && !has_seen(*owner, xid)) {
+    // A standby's snapshot does not list the transactions that it cannot see.
+    if (fresh && owner && (catalog_.on_standby || !has_seen(*owner, xid))) {
         follow_one(*owner);
-        if (!has_seen(*owner, xid) && !catalog_.on_standby) {
-            wait_for_alteration(connection_, message.oid, xid, stop_);
-            follow_one(*owner);
-        }
+        if (!has_seen(*owner, xid) && !catalog_.on_standby) await_alteration(*owner, message.oid, xid);
     }
     const auto deadline = Clock::now() + longest_visibility_wait;
     for (bool first = true;; first = false) {
@@ -226,6 +215,19 @@ SchemaPtr SourceTables::schema_for(const RelationMessage& message, std::uint32_t
         if (!first) sleep_for(visibility_wait, stop_);
         follow_all();
     }
+}
+
+// Some DDL, such as dropping a key under REPLICA IDENTITY FULL, does not show in the stream's description of the table.
+void SourceTables::await_alteration(TableId id, Oid relation, std::uint32_t xid) {
+    if (std::exchange(awaited_xid_, xid) != xid) awaited_until_ = Clock::now() + longest_alteration_wait;
+    while (!connection_.query(alteration_query, {std::to_string(xid), std::to_string(relation)}).empty()) {
+        if (Clock::now() > awaited_until_) {
+            spoil(id, "it may have been altered by a commit that is slow to show");
+            return;
+        }
+        sleep_for(visibility_wait, stop_);
+    }
+    follow_one(id);
 }
 
 // A copy begins only once the stream has caught up with the catalog, so one shape should not spoil many.

@@ -76,6 +76,7 @@ private:
     SourceHealth health_after(Review review, std::optional<Error> held_up);
     void follow_all();
     void follow_one(TableId id);
+    void await_alteration(TableId id, Oid relation, std::uint32_t xid);
     std::optional<Error> run(const std::vector<std::string>& statements);
     [[nodiscard]] bool has_seen(TableId id, std::uint32_t xid) const;
     [[nodiscard]] bool could_be_spoilt(TableId id) const;
@@ -94,6 +95,8 @@ private:
     std::map<std::pair<TableId, WireShape>, int> spoiled_copies_;
     Oid signal_table_ = 0;
     bool partitions_changed_ = false;
+    std::uint32_t awaited_xid_ = 0;
+    Clock::time_point awaited_until_;
 };
 
 }  // namespace tailrace::postgres
