@@ -47,7 +47,7 @@ std::uint64_t survey_table(const ErasureScope& scope, const captured::LoggedTabl
     report::info(fmt::format("{}{}: the log has {}{} to erase", scope.label_of(table), standing,
                              counted(found.changes, "change"),
                              keys > 0 ? ", under " + counted(keys, "key") + "," : ""));
-    if (found.leaves_rows && !table.end && scope.source == views_key) {
+    if (found.leaves_rows && !table.end && scope.source == views::source_name) {
         report::warning(fmt::format("view {} still has some of those rows", table.schema->name.display()),
                         "First delete what they are made from. Otherwise targets keep them, and their next change is "
                         "logged again.");
