@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -67,6 +69,14 @@ def test_it_logs_in_to_mysql(installed, from_mysql, mysql_source, monkeypatch):
     mysql_source.run("CREATE TABLE items (id int PRIMARY KEY, label text); INSERT INTO items VALUES (1, 'é')")
     from_mysql.sync()
     from_mysql.expect_equal()
+
+
+def test_the_demo_passes(installed):
+    env = {**os.environ, "TAILRACE_BIN": str(installed.launcher("tailrace"))}
+    command = [sys.executable, "-m", "tools.demo", "--seconds", "1"]
+    demo = subprocess.run(command, cwd=installed.folder, env=env, capture_output=True, text=True, check=False)
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    assert "The copy is exact" in demo.stdout
 
 
 def test_the_example_passes(installed):
