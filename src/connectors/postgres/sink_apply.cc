@@ -15,6 +15,7 @@
 #include <set>
 
 #include "connectors/postgres/errors.h"
+#include "connectors/postgres/sink_bulk_update.h"
 #include "connectors/postgres/sink_lenient.h"
 #include "connectors/postgres/value_output.h"
 
@@ -154,8 +155,15 @@ void Applier::apply_merged(std::span<const Change> changes) {
     }
     if (effect.truncated) connection_.send("DELETE FROM " + to.table.only() + where_owned(to.schema->tenure));
     in_statements(effect.deletes, [&](std::span<const Row> rows) { send(to, delete_rows(to, rows)); });
-    for (const std::vector<RowUpdate>& updates : group_by_shape(to, effect.updates)) {
-        in_statements(updates, [&](std::span<const RowUpdate> some) { send(to, update_rows(to, some)); });
+    for (std::vector<RowUpdate>& updates : group_by_shape(to, effect.updates)) {
+        if (!suits_bulk_update(to, updates)) {
+            in_statements(updates, [&](std::span<const RowUpdate> some) { send(to, update_rows(to, some)); });
+            continue;
+        }
+        sort_by_key(to, updates);
+        connection_.send("SET LOCAL enable_nestloop = off");
+        in_statements(updates, [&](std::span<const RowUpdate> some) { send(to, update_in_bulk(to, some)); });
+        connection_.send("SET LOCAL enable_nestloop = on");
     }
     insert(to, effect.inserts);
 }

@@ -80,6 +80,9 @@ private:
     std::vector<Parameter> parameters_;
 };
 
+// As update_rows(), given the condition that finds each row, whose values `input` has already.
+Statement update_matching(const Destination& to, std::span<const RowUpdate> updates, Input& input, std::string match);
+
 // With plain equality, a planner that believes the table to be tiny scans it once for each row, which is ruinous when a
 // large transaction has just filled it. It cannot turn = ANY around, so the index is probed whatever it believes.
 inline std::string match_column(const TargetColumn& column, std::string value, std::size_t rows) {

@@ -141,7 +141,10 @@ Statement delete_rows(const Destination& to, std::span<const Row> rows, std::siz
 
 Statement update_rows(const Destination& to, std::span<const RowUpdate> updates, std::size_t taken) {
     Input input{to, updates.size(), taken};
-    std::string match = match_origins(to, input, updates);
+    return update_matching(to, updates, input, match_origins(to, input, updates));
+}
+
+Statement update_matching(const Destination& to, std::span<const RowUpdate> updates, Input& input, std::string match) {
     std::string assignments;
     std::string settable;
     for (const std::uint32_t index : to.written) {
