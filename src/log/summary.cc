@@ -12,6 +12,8 @@ constexpr std::string_view summary_magic = "TAILRSUM";
 constexpr std::uint32_t summary_version = 1;
 constexpr std::size_t summary_header_bytes = 24;
 constexpr std::size_t stretch_bytes = std::size_t{256} << 10U;
+// An entry is never split between segments, so without this a summary would grow with the largest transaction.
+constexpr std::size_t most_key_bytes_per_entry = std::size_t{2} << 20U;
 // Holds the whole index of most summaries.
 constexpr std::size_t first_read_bytes = std::size_t{32} << 10U;
 
@@ -57,6 +59,7 @@ std::string Summary::make(SegmentReader& segment, Digester& digester, const std:
     out.number(segment.first());
     out.number(segment.header().created.time_since_epoch().count());
     std::string keys;
+    std::size_t keys_before_entry = 0;
     digester.finish();  // Of a summary that was cut short.
     segment.limit_to_file_size();
     while (!segment.at_limit()) {
@@ -66,8 +69,10 @@ std::string Summary::make(SegmentReader& segment, Digester& digester, const std:
             const StoredFrame frame = segment.read_frame();
             bytes += frame_header_bytes + frame.size;
             digester.add(frame);
+            if (frame.ends_entry) keys_before_entry = keys.size();
         }
-        const Digest digest = digester.finish();
+        Digest digest = digester.finish();
+        if (keys.size() - keys_before_entry >= most_key_bytes_per_entry) digest.keys.clear();
         out.string(digest.contents);
         out.number(digest.keys.size());
         keys += digest.keys;

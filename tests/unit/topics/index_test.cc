@@ -103,6 +103,28 @@ TEST_F(Index, ASievePassesOverOtherTablesAndOtherKeys) {
     }
 }
 
+TEST_F(Index, TheKeysOfAHugeEntryAreLeftOutOfItsSummary) {
+    struct ManyKeys final : Digester {
+        void add(const StoredFrame& /*frame*/) override {}
+        Digest finish() override { return {"", std::string(std::size_t{1} << 20U, 'k')}; }
+    };
+    start_segment();
+    restart(std::make_unique<ManyKeys>());
+    const std::unique_ptr<LogWriter> writer = log().open_writer();
+    const Offset first = log().end();
+    const std::string frame(300'000, 'x');
+    for (const bool ends_entry : {false, false, false, false, true, true}) writer->append(frame, ends_entry, at(1));
+    writer->add_restart_point("state");
+    curator().summarize({});
+    std::vector<bool> has_keys;
+    const Sieve note_keys = [&](std::string_view /*contents*/, const auto& keys) {
+        has_keys.push_back(!keys().empty());
+        return false;
+    };
+    EXPECT_FALSE(log().sift(first, log().end(), note_keys)->next());
+    EXPECT_THAT(has_keys, ElementsAre(true, true, false, false, true, true));
+}
+
 TEST_F(Index, ADamagedSummaryIsPassedOverAndMadeAgain) {
     copy(orders, {});
     fill_segments(1, 2);
