@@ -13,7 +13,7 @@ from tools.dev.process import DevError, become, cores, run, say
 from tools.servers import folders, installs, mysql_install, postgres_install
 
 _THREADED_FOLDERS = ("base", "log", "pipeline")
-_PYTEST_IN_PARALLEL = ("python", "-m", "pytest", "-n", "3")
+_PYTEST_IN_PARALLEL = ("python", "-m", "pytest", "-n", "4")
 _PYTEST_OF_PACKAGE = ("python", "-m", "pytest", "tests/package")
 _ADDR_NO_RANDOMIZE = 0x0040000
 
