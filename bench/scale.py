@@ -60,7 +60,8 @@ def run(options: Options) -> Iterator[Comparison]:
     for dimension, database in dimensions.items():
         small, large = _measure(database(1)), _measure(database(10))
         for stage in small:
-            yield Comparison(f"scale: 10× the {dimension}, {stage}", "s", large[stage], [small[stage]], Goal(at_most=10))
+            title = f"scale: 10× the {dimension}, {stage}"
+            yield Comparison(title, "s", large[stage], [small[stage]], Goal(at_most=10))
 
 
 def _measure(database: _Database) -> dict[str, Side]:

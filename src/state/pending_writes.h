@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory_resource>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -35,8 +36,8 @@ public:
     // Leaves the last write of each key, in the order of the keys.
     void reduce() {
         if (!std::ranges::is_sorted(writes_, {}, &Write::key)) std::ranges::stable_sort(writes_, {}, &Write::key);
-        const auto same_key = [](const Write& one, const Write& other) { return one.key == other.key; };
-        writes_.erase(writes_.begin(), std::unique(writes_.rbegin(), writes_.rend(), same_key).base());
+        const auto replaced = std::ranges::unique(std::views::reverse(writes_), {}, &Write::key);
+        writes_.erase(writes_.begin(), replaced.begin().base());
         index_.clear();
         indexed_ = 0;
     }

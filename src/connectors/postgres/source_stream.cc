@@ -107,7 +107,6 @@ public:
         return std::max<Clock::duration>(wall_time() - commit_time(), {});
     }
 
-    
     [[nodiscard]] Clock::duration longest_nap() const override {
         return link_ && link_->is_loopback() ? nap_.length() : ChangeStream::longest_nap();
     }

@@ -108,13 +108,17 @@ TEST_F(Index, TheKeysOfAHugeEntryAreLeftOutOfItsSummary) {
         void add(const StoredFrame& /*frame*/) override {}
         Digest finish() override { return {"", std::string(std::size_t{1} << 20U, 'k')}; }
     };
-    start_segment();
     restart(std::make_unique<ManyKeys>());
-    const std::unique_ptr<LogWriter> writer = log().open_writer();
+    copy(orders, {});
+    start_segment();
     const Offset first = log().end();
-    const std::string frame(300'000, 'x');
-    for (const bool ends_entry : {false, false, false, false, true, true}) writer->append(frame, ends_entry, at(1));
-    writer->add_restart_point("state");
+    const std::string filler(300'000, 'x');
+    for (int key = 0; key < 6; ++key) {
+        add(orders, Op::insert, {std::to_string(key), filler});
+        if (key < 4) cut();
+        if (key == 4) commit();
+    }
+    start_segment();
     curator().summarize({});
     std::vector<bool> has_keys;
     const Sieve note_keys = [&](std::string_view /*contents*/, const auto& keys) {
