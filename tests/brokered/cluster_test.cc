@@ -107,6 +107,48 @@ TEST(KafkaLog, ACopyHasTheCursorsOfItsOriginal) {
     EXPECT_EQ(copy->offset_for_time(at_second(2)), Offset{2});
 }
 
+// Leaves what a broker does that commits a transaction's frames and not its mark.
+void add_strays(const std::string& key, Offset offset, std::string_view payload, bool ends_entry) {
+    kafka::Client producer{cluster_address(), RD_KAFKA_PRODUCER, {}, {}};
+    const kafka::PieceKey piece{false, 0, local_log::header_for({offset, Epoch{7}}, payload, payload, ends_entry)};
+    const std::string bytes = encode(piece);
+    ASSERT_EQ(rd_kafka_produce(producer.topic(topic_of(key)), kafka::frames_partition, RD_KAFKA_MSG_F_COPY,
+                               std::string{payload}.data(), payload.size(), bytes.data(), bytes.size(), nullptr),
+              0);
+    ASSERT_EQ(rd_kafka_flush(producer.raw(), 60'000), RD_KAFKA_RESP_ERR_NO_ERROR);
+}
+
+TEST(KafkaLog, FramesThatNoMarkCoversNeverJoinTheLog) {
+    const std::string key = new_key();
+    const auto follower = open_at(1, key);
+    const auto reader = follower->read_from(Offset{});
+    std::vector<Entry> entries;
+    // They come before any entry, after one, and after a restart point; whole, and in part.
+    for (const std::string payload : {"a", "b", "c", "d"}) {
+        add_strays(key, Offset{entries.size()}, "stray", payload != "d");
+        open_at(0, key)->open_writer();
+        const auto writer = open_at(0, key)->open_writer();
+        commit(*writer, entries.emplace_back(Entry{payload}));
+        if (payload == "b") writer->add_restart_point("state");
+        ASSERT_TRUE(reader->wait(1min, {}));
+        EXPECT_EQ(drain(*reader), std::vector{entries.back()});
+    }
+    const auto stranger = kafka::open_cluster(cluster_address(), false);
+    const auto log = stranger->find_log(key, {}, {});
+    EXPECT_EQ(read_all(*log), entries);
+    EXPECT_EQ(log->restart_point_for(Offset{1}).state, "");
+    EXPECT_EQ(log->last_restart_point().state, "state");
+}
+
+TEST(KafkaLog, AReaderRefusesAStrayThatNoWriterListed) {
+    const std::string key = new_key();
+    const auto log = open_at(0, key);
+    const auto writer = log->open_writer();
+    add_strays(key, Offset{}, "stray", true);
+    commit(*writer, {"a"});
+    EXPECT_TRUE(fails_saying([&] { read_all(*log); }, {"damaged", "not the one that was committed"}));
+}
+
 TEST(KafkaCommons, ARemovedLogLeavesNoRecordOfTurns) {
     const std::string key = new_key();
     open_at(0, key)->take_turn([](LogWriter& writer, Offset) { commit(writer, {"a"}); }, {});

@@ -6,13 +6,14 @@ namespace tailrace::kafka {
 namespace {
 
 constexpr std::uint64_t kafka_log_format = 1;
+constexpr std::uint64_t mark_format_with_strays = 2;
 constexpr std::string_view record_opening = "TAILRLOG";
 
 template <typename Write>
-std::string versioned(Write write) {
+std::string versioned(Write write, std::uint64_t version = kafka_log_format) {
     Buffer bytes;
     Encoder out{bytes};
-    out.number(kafka_log_format);
+    out.number(version);
     write(out);
     return std::string{bytes.view()};
 }
@@ -41,23 +42,32 @@ LogPoint take_point(Decoder& in) {
 }  // namespace
 
 std::string encode(const LogMark& mark) {
-    return local_log::with_checksum(versioned([&](Encoder& out) {
+    const auto write = [&](Encoder& out) {
         put_point(out, mark.end);
         put_point(out, mark.recent);
         out.number(mark.restart.has_value());
         if (mark.restart) put_point(out, *mark.restart);
         put_time(out, mark.restart_made);
         out.number(mark.epoch_since);
-    }));
+        if (!mark.strays.empty()) out.number(mark.strays.size());
+        for (const Strays& strays : mark.strays) {
+            out.number(strays.from);
+            out.number(strays.until);
+        }
+    };
+    return local_log::with_checksum(versioned(write, mark.strays.empty() ? kafka_log_format : mark_format_with_strays));
 }
 
 LogMark decode_log_mark(std::string_view bytes) {
-    Decoder in = past_version(bytes);
+    Decoder in{bytes};
+    const bool has_strays = in.version_up_to(mark_format_with_strays, "a log in Kafka") == mark_format_with_strays;
     if (!local_log::without_checksum(bytes)) Decoder::malformed();
     LogMark mark{take_point(in), take_point(in)};
     if (in.choice(true)) mark.restart = take_point(in);
     mark.restart_made = take_time(in);
     mark.epoch_since = in.number<Offset>();
+    for (auto left = has_strays ? in.count() : 0; left > 0; --left)
+        mark.strays.push_back({in.number<std::int64_t>(), in.number<std::int64_t>()});
     return mark;
 }
 

@@ -26,6 +26,14 @@ struct LogPoint {
     bool operator==(const LogPoint&) const = default;
 };
 
+// Kafka offsets in the frames' partition whose messages read as committed, but are no part of the log.
+struct Strays {
+    std::int64_t from = 0;
+    std::int64_t until = 0;
+
+    [[nodiscard]] bool include(std::int64_t position) const { return from <= position && position < until; }
+};
+
 // The last message of each transaction, and all that a reader needs to find its way.
 struct LogMark {
     LogPoint end;     // Its position is that of `recent`, since the broker had yet to number the frames.
@@ -33,6 +41,7 @@ struct LogMark {
     std::optional<LogPoint> restart;
     Timestamp restart_made;
     Offset epoch_since{};  // The entries from this one on have the epoch of the last.
+    std::vector<Strays> strays;
 };
 
 // What a restart point holds.

@@ -27,14 +27,17 @@ public:
         : topic_(std::move(topic)), stop_(std::move(stop)), offset_(offset), position_(position) {}
 
     std::optional<StoredFrame> next() override {
-        if (offset_ >= end_) end_ = topic_->mark().end.offset;
-        if (offset_ >= end_) {
+        if (offset_ >= mark_.end.offset) mark_ = topic_->mark();
+        if (offset_ >= mark_.end.offset) {
             if (frames_ && Clock::now() - last_read_ > idle_after) frames_.reset();
             return std::nullopt;
         }
         StoredFrame frame = fetch();
         if (frame.offset != offset_ || frame.index != index_)
             throw topic_->damage(fmt::format("entry {} is missing, or a part of it", std::to_underlying(offset_)));
+        if (offset_ >= mark_.epoch_since && frame.epoch != mark_.end.epoch)
+            throw topic_->damage(
+                fmt::format("entry {} is not the one that was committed", std::to_underlying(offset_)));
         position_ = frames_->position();
         last_read_ = Clock::now();
         index_ = frame.ends_entry ? 0 : index_ + 1;
@@ -43,7 +46,7 @@ public:
     }
 
     bool wait(Clock::duration timeout, const std::stop_token& stop) override {
-        return offset_ < end_ ||
+        return offset_ < mark_.end.offset ||
                topic_->wait_until([&](const LogMark& mark) { return mark.end.offset > offset_; }, timeout, stop);
     }
 
@@ -78,7 +81,7 @@ private:
     Offset offset_;
     std::uint32_t index_ = 0;
     std::int64_t position_;
-    Offset end_{};  // The mark when last asked.
+    LogMark mark_;  // When last asked.
     std::optional<FrameFetch> frames_;
     Clock::time_point last_read_;
 };
@@ -89,9 +92,11 @@ FrameFetch::FrameFetch(const LogTopic& topic, std::int64_t position)
     : topic_(topic), fetch_(topic.brokers(), topic.name(), frames_partition, position), position_(position) {}
 
 FetchedFrame FrameFetch::next(const std::stop_token& stop, Offset first) {
+    const std::vector<Strays> strays = topic_.mark().strays;
     std::string gathered;
     while (true) {
         const Consumer::Message message = fetch_.next(false, stop);
+        if (std::ranges::any_of(strays, [&](const Strays& some) { return some.include(message->offset); })) continue;
         const auto damage = [&](std::string_view fault) {
             return topic_.damage(fmt::format("the message at Kafka offset {} {}", message->offset, fault));
         };

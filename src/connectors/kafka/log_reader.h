@@ -16,7 +16,7 @@ class FrameFetch {
 public:
     FrameFetch(const LogTopic& topic, std::int64_t position);
 
-    // The next one that is not of an entry before `first`. There must be one that is committed.
+    // The next one that is not of an entry before `first`. There must be one that the mark covers.
     FetchedFrame next(const std::stop_token& stop, Offset first = {});
     // After the last that it gave.
     [[nodiscard]] std::int64_t position() const { return position_; }

@@ -6,6 +6,10 @@
 //    other, and fences that writer for good. Only then is the mark read, so no one else can move it afterwards.
 // 3. sync() returns once this process has read its own mark back. Whoever hears of an entry from its writer will
 //    therefore find it.
+// 4. Kafka does not always keep its part of 1 and 2. A broker may leave a transaction's marker out of a partition that
+//    has no leader just then (KAFKA-20734), and the next marker there decides for both. A request that was delayed may
+//    commit half of the next transaction (KAFKA-17754). So a writer ends whatever still hangs before it reads the mark,
+//    and its own marks tell readers to pass over any frames that it found beyond that one.
 #include "connectors/kafka/log_writer.h"
 
 #include <fmt/format.h>
@@ -14,6 +18,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "connectors/kafka/log_strays.h"
 
 namespace tailrace::kafka {
 namespace {
@@ -45,7 +50,8 @@ ClientSettings writer_settings(const std::string& topic, std::size_t largest_mes
             {"batch.size", std::to_string(largest_message - (message_overhead / 2))},
             {"linger.ms", "25"},  // A commit cuts it short.
             {"queue.buffering.max.kbytes", "8192"},
-            {"retry.backoff.ms", "5"}};
+            {"retry.backoff.ms", "5"},
+            {"isolation.level", "read_uncommitted"}};  // For hangs().
 }
 
 // The others remain restart points, though nothing leads to them any more.
@@ -70,10 +76,43 @@ TopicWriter::TopicWriter(std::shared_ptr<LogTopic> topic, LocalLogOptions option
     });
     client_.topic(topic_->name());
     transact([&] { return rd_kafka_init_transactions(client_.raw(), Client::step_milliseconds); });
+    if (hangs(marks_partition)) end_hanging(marks_partition);
     topic_->refresh(stop_);
     mark_ = topic_->mark();
+    if (hangs(frames_partition)) end_hanging(frames_partition);
     if (!mark_.restart && mark_.end.offset == Offset{}) mark_.restart_made = wall_time();
-    next_position_ = topic_->brokers().bounds(topic_->name(), frames_partition, patience_with_brokers, stop_).next;
+    const Brokers::Bounds frames =
+        topic_->brokers().bounds(topic_->name(), frames_partition, patience_with_brokers, stop_);
+    next_position_ = frames.next;
+    std::erase_if(mark_.strays, [&](const Strays& old) { return old.until <= frames.first; });
+    if (const std::optional<Strays> strays = find_strays(*topic_, mark_, frames.next, stop_))
+        mark_.strays.push_back(*strays);
+}
+
+// Whether a transaction is open there, though the coordinator takes all to be settled.
+bool TopicWriter::hangs(int partition) {
+    const std::int64_t written = client_.bounds(topic_->name(), partition).second;
+    return topic_->brokers().bounds(topic_->name(), partition, patience_with_brokers, stop_).next < written;
+}
+
+// No one has heard of a mark that hangs, so it can go. Frames that hang may be those of a mark that was heard.
+void TopicWriter::end_hanging(int partition) {
+    transact([&] { return rd_kafka_begin_transaction(client_.raw()); });
+    send(partition, {}, {});
+    const auto deadline = Clock::now() + patience_with_brokers;
+    while (rd_kafka_flush(client_.raw(), Client::step_milliseconds) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        if (stop_.stop_requested()) throw Stopped{};
+        if (Clock::now() > deadline) fail(RD_KAFKA_RESP_ERR__TIMED_OUT);
+    }
+    if (refusal_) fail(*refusal_);
+    const auto end = partition == marks_partition ? rd_kafka_abort_transaction : rd_kafka_commit_transaction;
+    transact([&] { return end(client_.raw(), Client::step_milliseconds); });
+    for (; hangs(partition); sleep_for(20ms, stop_)) {
+        if (Clock::now() < deadline) continue;
+        throw Error{ErrorKind::passing,
+                    fmt::format("another producer has a transaction open in topic {}", topic_->name()),
+                    "Only tailrace may write there. Kafka's kafka-transactions.sh finds and aborts one that hangs."};
+    }
 }
 
 template <typename Work>

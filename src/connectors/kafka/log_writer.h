@@ -27,6 +27,8 @@ public:
 private:
     using Failure = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
 
+    [[nodiscard]] bool hangs(int partition);
+    void end_hanging(int partition);
     template <typename Work>
     void guarded(Work work);
     std::uint64_t send_frame(local_log::FrameHeader place, std::string_view payload, bool ends_entry, bool is_restart);
