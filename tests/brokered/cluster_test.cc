@@ -131,7 +131,7 @@ TEST(KafkaLog, FramesThatNoMarkCoversNeverJoinTheLog) {
         commit(*writer, entries.emplace_back(Entry{payload}));
         if (payload == "b") writer->add_restart_point("state");
         ASSERT_TRUE(reader->wait(1min, {}));
-        EXPECT_EQ(drain(*reader), std::vector{entries.back()});
+        EXPECT_EQ(drain(*reader), std::vector<Entry>(1, entries.back()));
     }
     const auto stranger = kafka::open_cluster(cluster_address(), false);
     const auto log = stranger->find_log(key, {}, {});

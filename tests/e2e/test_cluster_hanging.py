@@ -1,7 +1,5 @@
 """A broker that leaves a transaction's marker out of a partition, as Kafka 4.3.0 does when that has no leader."""
 
-import itertools
-
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
@@ -28,13 +26,27 @@ def hangs(kafka, topic, partition):
     return end("read_committed") < end("read_uncommitted")
 
 
-def writer_of(kafka, topic):
+def writer_of(kafka, topic, messages=()):
+    """Fences the last one, and leaves a transaction open with copies of these records."""
     producer = Producer(kafka.settings | {"transactional.id": topic})
     producer.init_transactions(DEADLINE_SECONDS)
+    producer.begin_transaction()
+    for each in messages:
+        producer.produce(topic, each.raw_value, each.raw_key, each.partition)
+    assert producer.flush(DEADLINE_SECONDS) == 0
     return producer
 
 
-def test_what_an_aborted_writer_left_hanging_never_joins_the_log(tailrace):
+def new_log(db, kafka, cluster, *changes):
+    name = f"log{len(db.list_topics())}"
+    db.register_topic(name, CHANGES)
+    for each in changes:
+        db.publish_topic(name, change(each))
+    (topic,) = kafka.topics(f"{cluster.name}.log.{name}.")
+    return name, topic
+
+
+def test_a_transaction_that_hangs_is_in_the_log_only_if_its_mark_was_heard(tailrace):
     with (
         KafkaBroker(settings={"broker.session.timeout.ms": 2000}) as first,
         Cluster(tailrace, first.bootstrap) as cluster,
@@ -43,32 +55,29 @@ def test_what_an_aborted_writer_left_hanging_never_joins_the_log(tailrace):
         worker, successor = (cluster.start(url=f"{cluster.url}&replicas=1") for _ in range(2))
         writer_of(kafka, "early")  # So that the first broker is the coordinator.
         with KafkaBroker(joins=first) as second:
-            away = {}  # For each partition, a log that has it on the second broker.
+            logs = {}  # By the partition that is on the second broker, and whether the transaction commits.
             with connect(worker.url) as db:
-                for name in (f"log{number}" for number in itertools.count()):
-                    db.register_topic(name, CHANGES)
-                    db.publish_topic(name, change(0))
-                    (topic,) = kafka.topics(f"{cluster.name}.log.{name}.")
-                    away[leaders(kafka, topic).index(second.port)] = name, topic
-                    if len(away) == 2:
-                        break
+                _, model = new_log(db, kafka, cluster, 0, 1)
+                second_entry = [each for each in kafka.read(model) if each.offset >= 2]
+                while len(logs) < 4:
+                    name, topic = new_log(db, kafka, cluster, 0)
+                    away = leaders(kafka, topic).index(second.port)
+                    logs[away, (away, False) in logs] = name, topic
             worker.stop()
 
-            for _, topic in away.values():
-                dying = writer_of(kafka, topic)
-                dying.begin_transaction()
-                for partition in (FRAMES, MARKS):
-                    dying.produce(topic, b"never committed", partition=partition)
-                assert dying.flush(DEADLINE_SECONDS) == 0
+            dying = {case: writer_of(kafka, topic, second_entry) for case, (_, topic) in logs.items()}
             second.kill()
-            for _, topic in away.values():
+            for (away, commits), (_, topic) in logs.items():
                 wait_for(lambda topic=topic: -1 in leaders(kafka, topic), "the partition to lose its leader")
+                if commits:
+                    dying[away, commits].commit_transaction(DEADLINE_SECONDS)
                 writer_of(kafka, topic)
             second.start()
 
             with connect(successor.url) as db:
-                for partition, (name, topic) in away.items():
+                for (away, commits), (name, topic) in logs.items():
                     wait_for(lambda topic=topic: -1 not in leaders(kafka, topic), "the partition to have a leader")
-                    assert hangs(kafka, topic, partition), "this broker no longer has the fault"
-                    assert db.publish_topic(name, change(1)) == 1
-                    assert ids(replay(db, name)) == [0, 1]
+                    assert hangs(kafka, topic, away), "this broker no longer has the fault"
+                    kept = [0, 1] if commits and away == FRAMES else [0]
+                    assert db.publish_topic(name, change(2)) == len(kept)
+                    assert ids(replay(db, name)) == [*kept, 2]

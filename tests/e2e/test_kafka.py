@@ -4,11 +4,12 @@ import random
 import shutil
 
 import pytest
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.soak.kafka import survive_kills, take_over_and_hand_back
 from tests.support.kafka import Kafka
-from tests.support.wait import wait_for
+from tests.support.wait import DEADLINE_SECONDS, wait_for
 from tools.servers.kafka import KafkaBroker
 
 
@@ -85,6 +86,17 @@ def test_a_broker_that_is_down_is_named_before_the_source_is_touched(tailrace, s
     tailrace.secrets.append("Kestrel-93b")
     tailrace.run("sync", source.url(), address, "--once").fails(f"127.0.0.1:{closed_port}", "brokers")
     assert not source.footprint()
+
+
+def test_a_transaction_that_hangs_among_the_checkpoints_draws_a_warning(sync, kafka):
+    own = f"transactional.id={kafka.prefix}"
+    assert not sync("--once", parameters=own).succeeds().messages("warning")
+    stranger = Producer(kafka.settings | {"transactional.id": f"{kafka.prefix}-stranger"})
+    stranger.init_transactions(DEADLINE_SECONDS)
+    stranger.begin_transaction()
+    stranger.produce(f"_{kafka.prefix}-checkpoint", key=b"unknown")
+    assert stranger.flush(DEADLINE_SECONDS) == 0
+    assert "may come twice" in sync("--once", parameters=own).succeeds().output
 
 
 def test_a_second_writer_fences_the_first(sync, tailrace, source, kafka):

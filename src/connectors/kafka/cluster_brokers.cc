@@ -35,6 +35,27 @@ void ask_again_about(const Client& client, const std::string& topic, int millise
         rd_kafka_metadata_destroy(metadata);
 }
 
+Brokers::Bounds ask_for_bounds(const Client& client, const std::string& topic, int partition, Clock::duration patience,
+                               const std::stop_token& stop,
+                               const std::function<Error(std::string_view, rd_kafka_resp_err_t)>& explain) {
+    const int step = static_cast<int>(std::clamp<Clock::duration>(patience, 100ms, 1s) / 1ms);
+    for (const auto deadline = Clock::now() + patience;; sleep_for(20ms, stop)) {
+        Brokers::Bounds found;
+        const rd_kafka_resp_err_t code =
+            rd_kafka_query_watermark_offsets(client.raw(), topic.c_str(), partition, &found.first, &found.next, step);
+        if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return found;
+        const Error why = explain("cannot find the end of topic " + topic, code);
+        if (why.kind() != ErrorKind::passing || Clock::now() > deadline) throw Error{why};
+        ask_again_about(client, topic, step);
+    }
+}
+
+std::unique_ptr<Client> uncommitted_consumer(const Address& address) {
+    ClientSettings settings = consumer_settings(poll_of_readers);
+    settings["isolation.level"] = "read_uncommitted";
+    return std::make_unique<Client>(address, RD_KAFKA_CONSUMER, settings, std::stop_token{});
+}
+
 }  // namespace
 
 Error cluster_error(const Client& client, std::string_view doing, rd_kafka_resp_err_t code, std::string_view detail) {
@@ -140,16 +161,15 @@ void Brokers::delete_before(const std::string& topic, int partition, std::int64_
 
 Brokers::Bounds Brokers::bounds(const std::string& topic, int partition, Clock::duration patience,
                                 const std::stop_token& stop) {
-    const int step = static_cast<int>(std::clamp<Clock::duration>(patience, 100ms, 1s) / 1ms);
-    for (const auto deadline = Clock::now() + patience;; sleep_for(20ms, stop)) {
-        Bounds found;
-        const rd_kafka_resp_err_t code =
-            rd_kafka_query_watermark_offsets(asker_.raw(), topic.c_str(), partition, &found.first, &found.next, step);
-        if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return found;
-        const Error why = error("cannot find the end of topic " + topic, code);
-        if (why.kind() != ErrorKind::passing || Clock::now() > deadline) throw Error{why};
-        ask_again_about(asker_, topic, step);
-    }
+    return ask_for_bounds(asker_, topic, partition, patience, stop,
+                          [&](std::string_view doing, rd_kafka_resp_err_t code) { return error(doing, code); });
+}
+
+Brokers::Bounds Brokers::bounds_for(const Client& client, const std::string& topic, int partition,
+                                    const std::stop_token& stop) {
+    return ask_for_bounds(
+        client, topic, partition, patience_with_brokers, stop,
+        [&](std::string_view doing, rd_kafka_resp_err_t code) { return cluster_error(client, doing, code); });
 }
 
 std::optional<std::size_t> Brokers::largest_message(const std::string& topic) {
@@ -185,12 +205,13 @@ void Brokers::give_back(std::unique_ptr<Client> consumer) {
     if (idle_.size() < most_idle_consumers) idle_.push_back(std::move(consumer));
 }
 
-Fetch::Fetch(Brokers& brokers, std::string topic, int partition, std::int64_t offset)
+Fetch::Fetch(Brokers& brokers, std::string topic, int partition, std::int64_t offset, Isolation isolation)
     : brokers_(brokers),
       name_(std::move(topic)),
       partition_(partition),
-      client_(brokers.take_consumer()),
-      topic_(rd_kafka_topic_new(client_->raw(), name_.c_str(), nullptr)) {
+      client_(isolation == Isolation::committed ? brokers.take_consumer() : uncommitted_consumer(brokers.address())),
+      topic_(rd_kafka_topic_new(client_->raw(), name_.c_str(), nullptr)),
+      is_reusable_(isolation == Isolation::committed) {
     if (!topic_ || rd_kafka_consume_start(topic_.get(), partition, offset) != 0)
         throw cluster_error(*client_, "cannot read topic " + name_, rd_kafka_last_error());
 }
@@ -198,22 +219,22 @@ Fetch::Fetch(Brokers& brokers, std::string topic, int partition, std::int64_t of
 Fetch::~Fetch() {
     rd_kafka_consume_stop(topic_.get(), partition_);
     topic_.reset();
-    if (!has_failed_) brokers_.give_back(std::move(client_));
+    if (is_reusable_) brokers_.give_back(std::move(client_));
 }
 
-Consumer::Message Fetch::next(bool to_end, const std::stop_token& stop) {
+Consumer::Message Fetch::next(const std::stop_token& stop, std::optional<std::int64_t> end) {
     bool is_at_end = false;
     for (auto deadline = Clock::now() + patience_with_brokers;;) {
         Consumer::Message message{rd_kafka_consume(topic_.get(), partition_, 100)};
         const rd_kafka_resp_err_t code = message ? message->err : RD_KAFKA_RESP_ERR__TIMED_OUT;
         if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return message;
-        if (code == RD_KAFKA_RESP_ERR__PARTITION_EOF && to_end) return nullptr;
+        if (code == RD_KAFKA_RESP_ERR__PARTITION_EOF && end && message->offset >= *end) return nullptr;
         if (stop.stop_requested()) throw Stopped{};
         client_->poll(0);
         const bool is_quiet = code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__PARTITION_EOF;
         is_at_end |= code == RD_KAFKA_RESP_ERR__PARTITION_EOF;
         if (is_quiet && Clock::now() < deadline) continue;
-        has_failed_ = true;
+        is_reusable_ = false;
         // The library passes over an aborted transaction in silence, however large. This throws if no broker answers.
         if (is_quiet && !is_at_end && brokers_.bounds(name_, partition_, 1s, stop).next > 0) {
             deadline = Clock::now() + patience_with_brokers;

@@ -41,6 +41,9 @@ public:
     void add_partitions(const std::string& topic, int total);
     void delete_before(const std::string& topic, int partition, std::int64_t offset);
     Bounds bounds(const std::string& topic, int partition, Clock::duration patience, const std::stop_token& stop);
+    // As that client sees them, which with read_uncommitted is past any open transaction.
+    static Bounds bounds_for(const Client& client, const std::string& topic, int partition,
+                             const std::stop_token& stop);
     // Nothing if the brokers do not say.
     std::optional<std::size_t> largest_message(const std::string& topic);
 
@@ -64,17 +67,20 @@ private:
 // Committed records only, and an error for an offset that is gone.
 ClientSettings consumer_settings(std::chrono::milliseconds longest_poll);
 
+enum class Isolation : std::uint8_t { committed, uncommitted };
+
 // Reads one partition from an offset, on a consumer that it borrows. Driven by one thread.
 class Fetch {
 public:
-    Fetch(Brokers& brokers, std::string topic, int partition, std::int64_t offset);
+    Fetch(Brokers& brokers, std::string topic, int partition, std::int64_t offset,
+          Isolation isolation = Isolation::committed);
     Fetch(const Fetch&) = delete;
     Fetch& operator=(const Fetch&) = delete;
     ~Fetch();
 
-    // Waits for a record, or with `to_end`, gives null at the partition's end. Its Error for deleted records has the
-    // code offset_out_of_range.
-    Consumer::Message next(bool to_end, const std::stop_token& stop);
+    // Waits for a record, or gives null at the partition's end if that is `end` or later: a new leader may lag for a
+    // moment. Its Error for deleted records has the code offset_out_of_range.
+    Consumer::Message next(const std::stop_token& stop, std::optional<std::int64_t> end = {});
 
 private:
     Brokers& brokers_;
@@ -82,7 +88,7 @@ private:
     const int partition_;
     std::unique_ptr<Client> client_;
     TopicHandle topic_;
-    bool has_failed_ = false;
+    bool is_reusable_;
 };
 
 }  // namespace tailrace::kafka

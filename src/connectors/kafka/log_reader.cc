@@ -88,14 +88,16 @@ private:
 
 }  // namespace
 
-FrameFetch::FrameFetch(const LogTopic& topic, std::int64_t position)
-    : topic_(topic), fetch_(topic.brokers(), topic.name(), frames_partition, position), position_(position) {}
+FrameFetch::FrameFetch(const LogTopic& topic, std::int64_t position, Isolation isolation)
+    : topic_(topic),
+      fetch_(topic.brokers(), topic.name(), frames_partition, position, isolation),
+      position_(position) {}
 
 FetchedFrame FrameFetch::next(const std::stop_token& stop, Offset first) {
     const std::vector<Strays> strays = topic_.mark().strays;
     std::string gathered;
     while (true) {
-        const Consumer::Message message = fetch_.next(false, stop);
+        const Consumer::Message message = fetch_.next(stop);
         if (std::ranges::any_of(strays, [&](const Strays& some) { return some.include(message->offset); })) continue;
         const auto damage = [&](std::string_view fault) {
             return topic_.damage(fmt::format("the message at Kafka offset {} {}", message->offset, fault));

@@ -14,7 +14,7 @@ struct FetchedFrame {
 // Puts frames together from their messages, and checks them. Driven by one thread.
 class FrameFetch {
 public:
-    FrameFetch(const LogTopic& topic, std::int64_t position);
+    FrameFetch(const LogTopic& topic, std::int64_t position, Isolation isolation = Isolation::committed);
 
     // The next one that is not of an entry before `first`. There must be one that the mark covers.
     FetchedFrame next(const std::stop_token& stop, Offset first = {});

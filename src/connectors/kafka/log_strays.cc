@@ -18,7 +18,7 @@ std::optional<Strays> find_strays(const LogTopic& topic, const LogMark& mark, st
     bool is_past_mark = mark.end.offset == Offset{} && !mark.restart;
     if (is_past_mark && end == 0) return std::nullopt;
     Fetch fetch{topic.brokers(), topic.name(), frames_partition, mark.recent.position};
-    while (const Consumer::Message message = fetch.next(true, stop)) {
+    while (const Consumer::Message message = fetch.next(stop, end)) {
         if (is_past_mark) return Strays{message->offset, end};
         is_past_mark = is_last_under(mark, *message);
         // Only its transaction's marker is left.

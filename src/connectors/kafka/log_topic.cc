@@ -78,7 +78,7 @@ void LogTopic::find_mark(const std::stop_token& stop) {
     for (std::int64_t reach = positions_per_mark;; reach *= 16) {
         const std::int64_t from = std::max(bounds.first, bounds.next - reach);
         Fetch fetch{brokers_, name_, marks_partition, from};
-        while (const Consumer::Message message = fetch.next(true, stop)) {
+        while (const Consumer::Message message = fetch.next(stop, bounds.next)) {
             hear(message->offset, bytes_at(message->payload, message->len).value_or(""));
             if (message->offset + positions_per_mark >= bounds.next) break;
         }
@@ -97,15 +97,17 @@ std::shared_ptr<const LogRestart> LogTopic::refresh(const std::stop_token& stop)
         const LogPoint last = stored.value_or(LogPoint{});
         if (last == overtaken) throw damage("its last restart point has been deleted");
         overtaken = last;
-        const std::int64_t first = brokers_.bounds(name_, frames_partition, patience_with_brokers, stop).first;
+        const auto [first, settled] = brokers_.bounds(name_, frames_partition, patience_with_brokers, stop);
         if (first > last.position) continue;
         note_freed(first);
         {
             const std::scoped_lock lock{mutex_};
             if (!stored || (restart_is_read_ && restart_->points.back().position >= last.position)) return restart_;
         }
+        // Its mark vouches for a frame that still hangs, which only a writer that has got past here can mend.
+        const Isolation isolation = settled <= last.position + 1 ? Isolation::uncommitted : Isolation::committed;
         try {
-            auto restart = std::make_shared<const LogRestart>(read_restart(last, stop));
+            auto restart = std::make_shared<const LogRestart>(read_restart(last, stop, isolation));
             note_restart(restart);
             return restart;
         } catch (const Error& error) {
@@ -114,8 +116,8 @@ std::shared_ptr<const LogRestart> LogTopic::refresh(const std::stop_token& stop)
     }
 }
 
-LogRestart LogTopic::read_restart(const LogPoint& point, const std::stop_token& stop) const {
-    FrameFetch frames{*this, point.position};
+LogRestart LogTopic::read_restart(const LogPoint& point, const std::stop_token& stop, Isolation isolation) const {
+    FrameFetch frames{*this, point.position, isolation};
     const FetchedFrame first = frames.next(stop);
     // A log that has grown from nothing starts with no restart point.
     if (!first.is_restart && point.offset == Offset{}) return {{point}, {}};

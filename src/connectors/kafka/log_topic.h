@@ -31,7 +31,8 @@ public:
 
     // Afterwards, all of the above trails no commit that had returned. Gives the last restart point.
     std::shared_ptr<const LogRestart> refresh(const std::stop_token& stop);
-    [[nodiscard]] LogRestart read_restart(const LogPoint& point, const std::stop_token& stop) const;
+    [[nodiscard]] LogRestart read_restart(const LogPoint& point, const std::stop_token& stop,
+                                          Isolation isolation = Isolation::committed) const;
 
     void hear(std::int64_t position, std::string_view mark);
     // For the writer and for retention, which know without asking.

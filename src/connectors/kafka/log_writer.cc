@@ -91,7 +91,7 @@ TopicWriter::TopicWriter(std::shared_ptr<LogTopic> topic, LocalLogOptions option
 
 // Whether a transaction is open there, though the coordinator takes all to be settled.
 bool TopicWriter::hangs(int partition) {
-    const std::int64_t written = client_.bounds(topic_->name(), partition).second;
+    const std::int64_t written = Brokers::bounds_for(client_, topic_->name(), partition, stop_).next;
     return topic_->brokers().bounds(topic_->name(), partition, patience_with_brokers, stop_).next < written;
 }
 
@@ -101,7 +101,7 @@ void TopicWriter::end_hanging(int partition) {
     send(partition, {}, {});
     const auto deadline = Clock::now() + patience_with_brokers;
     while (rd_kafka_flush(client_.raw(), Client::step_milliseconds) != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        if (stop_.stop_requested()) throw Stopped{};
+        // A stop must wait, or the next writer would abort those frames.
         if (Clock::now() > deadline) fail(RD_KAFKA_RESP_ERR__TIMED_OUT);
     }
     if (refusal_) fail(*refusal_);
@@ -111,7 +111,7 @@ void TopicWriter::end_hanging(int partition) {
         if (Clock::now() < deadline) continue;
         throw Error{ErrorKind::passing,
                     fmt::format("another producer has a transaction open in topic {}", topic_->name()),
-                    "Only tailrace may write there. Kafka's kafka-transactions.sh finds and aborts one that hangs."};
+                    "Stop that producer: only tailrace may write there."};
     }
 }
 
@@ -233,6 +233,8 @@ void TopicWriter::commit() {
         if (stop_.stop_requested()) throw Stopped{};
         if (Clock::now() - start > patience_with_brokers) fail(RD_KAFKA_RESP_ERR__TIMED_OUT);
     }
+    // A later writer's mark says nothing of ours, which it may have found hanging.
+    if (topic_->mark().recent.position != mark_.recent.position) fail(RD_KAFKA_RESP_ERR__FENCED);
 }
 
 // Any other failure ends the writer, and the next one settles the transaction.

@@ -10,6 +10,7 @@
 #include <array>
 #include <set>
 
+#include "base/report.h"
 #include "connectors/kafka/client.h"
 #include "events/sink.h"
 #include "log/commons.h"
@@ -24,7 +25,20 @@ using events::Ledger;
 
 constexpr auto patience_for_transaction = 30s;
 
-Ledger read_ledger_topic(const Address& address, const std::string& topic, const std::stop_token& stop) {
+// A broker may leave a transaction open in a partition that had no leader when it ended (KAFKA-20734).
+void warn_if_hanging(const Client& reader, const std::string& topic, std::int64_t read_to) {
+    std::int64_t first = 0;
+    std::int64_t written = 0;
+    rd_kafka_get_watermark_offsets(reader.raw(), topic.c_str(), 0, &first, &written);
+    if (written <= read_to) return;
+    report::warning(
+        fmt::format("a transaction hangs in topic {}, so the events after the checkpoint before it may come twice",
+                    topic),
+        "Have the consumers drop the repeats, by each event's position at the source.");
+}
+
+Ledger read_ledger_topic(const Address& address, const std::string& topic, bool is_settled,
+                         const std::stop_token& stop) {
     Consumer consumer{address, stop};
     Ledger ledger;
     if (!consumer.client().partitions().contains(topic)) return ledger;
@@ -32,7 +46,10 @@ Ledger read_ledger_topic(const Address& address, const std::string& topic, const
     for (auto deadline = Clock::now() + patience_for_transaction; Clock::now() < deadline;) {
         const Consumer::Message message = consumer.next(100ms);
         if (!message) continue;
-        if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) return ledger;
+        if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+            if (is_settled) warn_if_hanging(consumer.client(), topic, message->offset);
+            return ledger;
+        }
         const std::string key{bytes_at(message->key, message->key_len).value_or("")};
         if (message->payload == nullptr) ledger.erase(key);
         if (message->payload != nullptr) ledger[key] = *bytes_at(message->payload, message->len);
@@ -73,7 +90,7 @@ public:
         known_topics_.insert(ledger_topic_);
         transact("cannot start a transaction",
                  [&] { return rd_kafka_init_transactions(client_.raw(), Client::step_milliseconds); });
-        return read_ledger_topic(address_, ledger_topic_, stop_);
+        return read_ledger_topic(address_, ledger_topic_, true, stop_);
     }
 
     void begin() override {
@@ -206,7 +223,7 @@ public:
     }
 
     Ledger read_ledger(const Feed& feed, const std::stop_token& stop) override {
-        return read_ledger_topic(address_, ledger_topic(feed), stop);
+        return read_ledger_topic(address_, ledger_topic(feed), false, stop);
     }
     void remove_ledger(const Feed& feed) override {
         Client{address_, RD_KAFKA_PRODUCER, {}, {}}.delete_topic(ledger_topic(feed));
