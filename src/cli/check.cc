@@ -165,7 +165,8 @@ Exit check_command(const Arguments& arguments) {
         throw Error{ErrorKind::usage,
                     arguments.offline ? "--offline is for files" : "--kafka and --take-over are for files",
                     "Give a YAML file or a folder, or leave it out."};
-    const Preflight preflight = run_preflight(to_request(arguments), Depth::thorough, {});
+    Preflight preflight = run_preflight(to_request(arguments), Depth::thorough, {});
+    tell_targets_apart(preflight);
     return print_findings(preflight.findings, arguments) ? Exit::done : Exit::failed;
 }
 

@@ -173,10 +173,10 @@ Endpoint resolve_address(const std::string& address) {
     if (parquet_log::Address::recognises(address)) return parquet_endpoint(parquet_log::Address{address});
     if (sqlite::Address::recognises(address)) return sqlite_endpoint(sqlite::Address{address});
     if (duckdb::Address::recognises(address)) return duckdb_endpoint(duckdb::Address{address});
-    throw Error{ErrorKind::usage, "an address is of a kind that tailrace does not know",
-                "Write it as postgres://user@host:5432/database, kafka://broker:9092, FILE.duckdb or iceberg:FOLDER. A "
-                "list of tables takes "
-                "commas, not spaces."};
+    throw Error{
+        ErrorKind::usage, "an address is of a kind that tailrace does not know",
+        "Write it as postgres://user@host:5432/database, mysql://user@host/database, sqlite:FILE, kafka://broker:9092, "
+        "FILE.duckdb, iceberg:FOLDER or parquet:FOLDER. A list of tables takes commas, not spaces."};
 }
 
 }  // namespace tailrace::cli

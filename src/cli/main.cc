@@ -393,7 +393,9 @@ Exit run(std::span<char*> typed) {
         app.exit(request);
         return Exit::done;
     } catch (const CLI::ParseError& error) {
-        throw Error{ErrorKind::usage, without_addresses(error.what(), typed), "See `tailrace --help`."};
+        const std::string command =
+            app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
+        throw Error{ErrorKind::usage, without_addresses(error.what(), typed), "See `tailrace " + command + "--help`."};
     }
     if (arguments.data.empty() || arguments.data.contains("://")) {
         throw Error{ErrorKind::usage, "--data is not the path of a directory", "Give one such as ./tailrace-data."};

@@ -48,6 +48,8 @@ std::vector<SavedSink> comparable_sinks(const Operator& control, const DataDirec
         return sinks;
     const char* why = std::ranges::all_of(sinks, is_changelog) ? ": a changelog has nothing to compare"
                                                                : ": each is of a kind that cannot be compared";
+    if (!name.empty() && !sinks.empty())
+        throw Error{ErrorKind::usage, fmt::format("{} cannot be verified{}", name, why), "Name another sink, or none."};
     throw Error{ErrorKind::usage,
                 fmt::format("{} has no sink to verify{}", place_name(directory), sinks.empty() ? "" : why),
                 "Check --data, or give `tailrace sync` a target."};

@@ -13,6 +13,7 @@
 #include "cli/connectors.h"
 #include "cli/row_output.h"
 #include "cli/signals.h"
+#include "control/view_source.h"
 
 namespace tailrace::cli {
 namespace {
@@ -72,15 +73,20 @@ Exit run_statement(const views::Statement& statement, const Arguments& arguments
         print_operators(editor.explain(statement.view), arguments);
         return Exit::done;
     }
+    const bool drops = statement.kind == views::Statement::Kind::drop;
+    const auto takers = drops ? sinks_taking(DataDirectory{arguments.data}, name) : std::vector<std::string>{};
     bool has_changed = false;
     editor.edit([&](views::Definitions& definitions) { has_changed = apply_statement(statement, definitions); });
-    const bool drops = statement.kind == views::Statement::Kind::drop;
     if (!has_changed) {
         report::info(drops ? "There is no such view." : fmt::format("There is a view {} already.", name));
         return Exit::done;
     }
     if (!await_views(editor, {name})) return Exit::failed;
-    if (drops) report::info("Dropped " + name + ".");
+    if (!drops) return Exit::done;
+    report::info("Dropped " + name + ".");
+    for (const std::string& sink : takers)
+        report::warning(fmt::format("sink {} takes view {}", sink, name),
+                        "Take the view out of that sink's `from`, and out of any file that defines it.");
     return Exit::done;
 }
 

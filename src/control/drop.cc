@@ -13,6 +13,7 @@
 #include "control/source_readers.h"
 #include "control/split_sink.h"
 #include "control/view_editor.h"
+#include "control/view_source.h"
 #include "topics/registry.h"
 
 namespace tailrace {
@@ -62,8 +63,10 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
     }
     const ViewEditor editor{directory, resolve, {}};
     if (editor.read().find(name) != nullptr) {
-        if (!confirm({fmt::format("view {}, with its SQL and its state; its tables at targets stay", name)}))
-            return false;
+        std::string loss = fmt::format("view {}, with its SQL and its state; its tables at targets stay", name);
+        if (const std::vector<std::string> takers = sinks_taking(directory, name); !takers.empty())
+            loss += ", and it must be taken out of the `from` of " + join(takers);
+        if (!confirm({loss})) return false;
         editor.edit([&](views::Definitions& all) { apply_statement({views::Statement::Kind::drop, {name}}, all); });
         std::ignore = editor.settle();
         return true;
@@ -90,6 +93,9 @@ bool drop(const DataDirectory& directory, const std::string& name, ResolveAddres
             losses.back() += fmt::format(", but not its archive at {}", link->address);
         if (const std::vector<std::string> readers = readers_of(directory, name); !readers.empty())
             losses.push_back("its readers and their logs: " + join(readers));
+        for (const views::ViewStatus& view : views::read_status(directory.source(views::source_name))) {
+            if (std::ranges::contains(view.from, name)) losses.push_back("the input of view " + view.name);
+        }
     }
     for (const SinkRecord& sink : sinks) {
         losses.push_back(fmt::format(

@@ -136,6 +136,17 @@ private:
         return known != sinks_.end() ? *known : SinkRecord{target.name, name_, {}, {}, log_begin_};
     }
 
+    // Such a sink is left out only with an error of its own.
+    [[nodiscard]] bool is_declared(const std::string& sink) const {
+        if (!is_views(request_.endpoint.label)) return false;
+        try {
+            return std::ranges::contains(views::DefinitionFile{request_.directory.root()}.read().sinks, sink,
+                                         &views::DeclaredSink::name);
+        } catch (const Error&) {
+            return false;  // The survey says what is wrong with the file.
+        }
+    }
+
     void name_sinks() {
         std::set<std::string> taken{name_};
         for (const SourceRecord& source : sources_) taken.insert(source.name);
@@ -153,7 +164,7 @@ private:
         for (const SinkRecord& sink : sinks_) {
             if (std::ranges::contains(result_.sinks, sink.name, &SinkRecord::name)) continue;
             result_.absent_sinks.push_back(sink);
-            if (sink.detached) continue;
+            if (sink.detached || is_declared(sink.name)) continue;
             add_local(
                 {{fmt::format("sink {} ({}) is not among the targets, and the log is kept for it past any retention",
                               sink.name, sink.label),
@@ -276,6 +287,14 @@ std::optional<Error> Preflight::refusal(const std::string& target_label) const {
         }
     }
     return std::nullopt;
+}
+
+void tell_targets_apart(Preflight& preflight) {
+    if (preflight.sinks.size() < 2) return;
+    for (Finding& finding : preflight.findings) {
+        if (finding.place == Finding::Place::target && !finding.problem.message.contains(finding.label))
+            finding.problem.message.insert(0, finding.label + ": ");
+    }
 }
 
 Preflight run_preflight(const SyncRequest& request, Depth depth, const std::stop_token& stop) {

@@ -48,6 +48,9 @@ enum class Patience : std::uint8_t {
     none,   // The caller has asked them already.
 };
 
+// Puts a target's address before each message about it, where a command line has several targets.
+void tell_targets_apart(Preflight& preflight);
+
 // Changes nothing, and goes on past each problem to find the rest.
 Preflight run_preflight(const SyncRequest& request, Depth depth, const std::stop_token& stop);
 Preflight run_preflight_with(Patience patience, const SyncRequest& request, Depth depth, const std::stop_token& stop);

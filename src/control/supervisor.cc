@@ -134,6 +134,7 @@ Preflight Supervisor::inspect(const SyncRequest& request, const std::stop_token&
     Preflight preflight =
         run_preflight_with(trial != nullptr ? Patience::none : usual, request, Depth::before_sync, stop);
     if (trial != nullptr) std::ranges::copy_if(trial->findings, std::back_inserter(preflight.findings), &is_of_target);
+    if (purpose_for(request) == RunPurpose::sync) tell_targets_apart(preflight);
     return preflight;
 }
 

@@ -16,6 +16,7 @@
 #include "topics/cut.h"
 #include "topics/names.h"
 #include "topics/row_fitter.h"
+#include "views/definition.h"
 
 namespace tailrace {
 namespace {
@@ -258,6 +259,10 @@ ChangeAnswer TopicStore::history(const std::string& name, const std::vector<std:
 }
 
 Error TopicStore::unknown_topic(const std::string& name) const {
+    if (views::DefinitionFile{directory_.root()}.read().find(name) != nullptr) {
+        return {ErrorKind::usage, fmt::format("topic '{}' not found: that view has not been filled", name),
+                "`tailrace status` shows what it waits for, or why it has stopped.", error_code::not_found};
+    }
     const std::vector<std::string> known = names();
     std::vector<std::string> candidates = registry_.names();
     candidates.append_range(CapturedTables{directory_}.endings());

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <ranges>
 
-#include "base/text.h"
 #include "control/catalog.h"
 #include "control/source_log.h"
 #include "control/split_sink.h"
 #include "pipeline/shape.h"
+#include "records/properties.h"
 #include "views/verify_source.h"
 
 namespace tailrace {
@@ -48,6 +48,17 @@ TargetRequest request_declared(const views::DeclaredSink& sink, ResolveAddress r
         throw Error{ErrorKind::usage, "split is not for a sink that a migration makes", "Write this sink in YAML."};
     return request_view_target(sink.name, {sink.secret_address, sink.settings, Definition::Origin::file}, sink.views,
                                resolve);
+}
+
+std::vector<std::string> sinks_taking(const DataDirectory& directory, const std::string& view) {
+    std::vector<std::string> names;
+    for (const SinkRecord& sink : Catalog{directory.catalog(), Catalog::Access::read}.sinks_of(views::source_name)) {
+        const auto taken = sink.definition.settings.find(views_key);
+        if (taken != sink.definition.settings.end() &&
+            std::ranges::contains(records::split_on(taken->second, ','), view))
+            names.push_back(sink.name);
+    }
+    return names;
 }
 
 void narrow_to_views(TargetRequest& target, std::string_view views) {

@@ -24,6 +24,8 @@ SyncRequest request_views(const DataDirectory& directory, ResolveAddress resolve
 TargetRequest request_view_target(const std::string& name, Definition definition, const std::vector<std::string>& views,
                                   ResolveAddress resolve);
 TargetRequest request_declared(const views::DeclaredSink& sink, ResolveAddress resolve);
+// The sinks that were last run with that view among theirs.
+std::vector<std::string> sinks_taking(const DataDirectory& directory, const std::string& view);
 // An entry for each of the views, and for no other.
 void narrow_to_views(TargetRequest& target, std::string_view views);
 // For another source of the same sink, so that it does not miss these among its tables.

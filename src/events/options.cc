@@ -133,6 +133,9 @@ std::vector<std::string> read_signing_keys(const Properties& own) {
     constexpr std::size_t least_bytes = 16;
     std::vector<std::string> keys;
     for (const std::string& secret : split_on(records::replace_all(own.text("secret"), ",", " "), ' ')) {
+        if (secret.starts_with("${"))
+            own.refuse("secret", "holds a reference, which only a file can",
+                       "Put the sink in a YAML file, or give the value.");
         keys.push_back(records::from_base64(secret.substr(secret.starts_with(mark) ? mark.size() : 0)).value_or(""));
         if (keys.back().size() < least_bytes)
             own.refuse("secret", "is not base64 of 16 bytes or more",

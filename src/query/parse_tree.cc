@@ -76,6 +76,9 @@ std::optional<Tree> parse_select(duck::Connection& connection, std::string_view 
         const std::string_view report = text_of(parsed, "error_message");
         if (report.starts_with("Only SELECT")) return std::nullopt;
         if (report.contains("expression depth") || report.starts_with("memory exhausted")) throw too_deep(what);
+        if (lower_case(report).contains("near \"materialized\""))
+            throw invalid_query("a view cannot be made or dropped here",
+                                "Use `tailrace sql`, or the server's /api/v1/views.");
         throw invalid_query(std::format("the {} is not valid SQL: {}", what, report),
                             "Correct it. Text goes in single quotes, and a name that is a keyword or holds "
                             "punctuation in double quotes.");

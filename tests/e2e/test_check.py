@@ -16,6 +16,13 @@ def test_lists_every_problem_at_once(shop, source, target):
     assert run.stdout.count("fix:") >= run.stdout.count("problem:"), run
 
 
+def test_says_which_of_several_targets_has_the_problem(shop, new_target):
+    shop.targets.append(occupied := new_target("occupied"))
+    occupied.run("CREATE TABLE items (id int PRIMARY KEY, label text); INSERT INTO items VALUES (1, 'mine')")
+    assert "/mirror" not in shop.check().fails("/occupied", "not empty").messages("problem")
+    shop.sync_fails("/occupied", "not empty")
+
+
 def test_changes_nothing(shop, source, target, tailrace):
     source.run("CREATE TABLE visits (page text)")
     before = source.admin(OBJECTS), target.admin(OBJECTS)

@@ -262,7 +262,7 @@ def test_avro_waits_for_its_registry(feed, sync, target, tailrace):
     row = {"id": 1, "sum": Decimal("-1.50"), "at": 1, "tags": ["é", None], "ratio": 1.1}
     gone = change("d", {"id": 2}, 3)
     feed.send("items", [change("c", row, 1), change("c", {"id": 2}, 2), gone, (gone[0], None)])
-    sync().fails(feed.topic("items"), "Avro", "?registry=")
+    sync().fails(feed.topic("items"), "Avro", "registry=")
     run = tailrace.start("sync", feed.url(f"registry={address[0]}"), target.url())
     wait_for_ids(run, target, "items", 1)
 

@@ -347,6 +347,9 @@ def test_check_names_missing_grants_and_counts_those_of_a_role(items, mysql_targ
     account = mysql_target.account
     mysql_target.run(f"REVOKE DELETE, CREATE ON mirror.* FROM {account}")
     items.check().fails("lacks DELETE, CREATE")
+    mysql_target.run(f"GRANT DELETE, CREATE ON mirror.* TO {account}; REVOKE REFERENCES ON mirror.* FROM {account}")
+    items.check("--schema", "full").succeeds().warns("REFERENCES", "foreign key")
+    mysql_target.run(f"REVOKE DELETE, CREATE ON mirror.* FROM {account}")
     for_whom = "FOR" if mysql_target.server.is_mariadb else "TO"
     mysql_target.run(f"""
         CREATE ROLE loader; GRANT ALL ON mirror.* TO loader;

@@ -236,6 +236,10 @@ def test_run_fails_while_a_declared_sink_cannot_be_resolved(migrations, tailrace
     migrations.apply(1, CLICKS + PAGES + sink)
     (tailrace.folder / "none.yaml").write_text("views: {one: select page from pages}")
     tailrace.run("run", "none.yaml", "--once").fails("NOT_SET")
+    tailrace.env["NOT_SET"] = str(tailrace.folder / "out.duckdb")
+    tailrace.run("run", "none.yaml", "--once").succeeds()
+    del tailrace.env["NOT_SET"]
+    assert "tailrace drop" not in tailrace.run("run", "none.yaml", "--once").fails("NOT_SET").output
 
 
 def test_window_over_an_earlier_lookup_warns_that_it_joins_again(migrations):

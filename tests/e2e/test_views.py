@@ -71,6 +71,17 @@ def test_view_goes_to_a_sink_beside_its_source_and_is_a_topic(views, source, war
     assert tailrace.run("verify").wait() == 1
     tailrace.run("verify", "--repair").succeeds()
 
+    tailrace.run("drop", "shop").fails("view revenue", "--yes", code=2)
+    tailrace.run("drop", "revenue").fails("`from` of warehouse", "--yes", code=2)
+    assert not views.sql("DROP MATERIALIZED VIEW best").succeeds().messages("warning")
+    views.sql("DROP MATERIALIZED VIEW revenue").succeeds().warns("sink warehouse takes view revenue")
+
+
+def test_view_that_stops_as_it_is_made_says_so_when_it_is_read(views, source, tailrace):
+    tailrace.run("sync", source.url(), "--once").succeeds()
+    views.sql("CREATE MATERIALIZED VIEW numbers AS select id, name::int as n from customers").fails("stopped")
+    views.sql("from numbers").fails("has not been filled", "tailrace status", code=2)
+
 
 def test_replacing_a_view_sends_only_the_difference(views, source, target, tailrace):
     views.views = {"big": "select id, total from orders where total > 3", "many": "select count(*) as n from big"}

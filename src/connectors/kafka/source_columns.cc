@@ -106,7 +106,8 @@ void put_value(Buffer& out, ValueKind kind, T value) {
 
 void lose_nanoseconds(Dialect dialect) {
     if (dialect.drops_nanoseconds) return;
-    records::refuse_record("a time is finer than a microsecond", "To cut such times short, add ?nanoseconds=drop.");
+    records::refuse_record("a time is finer than a microsecond",
+                           "To cut such times short, give the address the parameter nanoseconds=drop.");
 }
 
 // Debezium lets the days of Postgres's infinities overflow, and not alike in the stream and in a snapshot, where the

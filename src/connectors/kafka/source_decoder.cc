@@ -17,7 +17,8 @@ Value RecordDecoder::decode(std::optional<std::string_view> bytes, records::Aren
     if (!bytes || bytes == "null") return {};
     if (bytes->starts_with('\0') && bytes->size() >= prefix_bytes) {
         if (!registry_)
-            refuse_record("it is in Avro, and no registry is known", "Add ?registry=http://host:8081 to the address.");
+            refuse_record("it is in Avro, and no registry is known",
+                          "Give the address the parameter registry=http://host:8081.");
         const std::int32_t id = std::byteswap(load<std::int32_t>(bytes->data() + 1));
         if (!avro_.contains(id)) avro_.try_emplace(id, registry_->schema_of(id));
         return avro_.at(id).read(bytes->substr(prefix_bytes), arena);
@@ -27,9 +28,9 @@ Value RecordDecoder::decode(std::optional<std::string_view> bytes, records::Aren
                       "Check the connector's converters.");
     if (std::optional<Value> value = json_.read(*bytes, arena)) return *std::move(value);
     if (infers_schemas_) return json_.infer_rows(*bytes, arena);
-    refuse_record(
-        "its JSON has no schema, without which a decimal or a time cannot be told from a string or a number",
-        "Have the connector send schemas. To take values as JSON has them, add ?schemas=infer to the address.");
+    refuse_record("its JSON has no schema, without which a decimal or a time cannot be told from a string or a number",
+                  "Have the connector send schemas. To take values as JSON has them, give the address the parameter "
+                  "schemas=infer.");
 }
 
 bool is_change_envelope(const Value& value) {

@@ -150,7 +150,7 @@ private:
                         fmt::format("topic {}, partition {}: offsets {} to {} were deleted before they were read",
                                     topic, number, next, bounds.first - 1),
                         fmt::format("Drop the source, and start again from a new snapshot. To go on without those "
-                                    "records, add ?skip={} to the address.",
+                                    "records, give the address the parameter skip={}.",
                                     place_of(topic, number, next))};
         }
         if (next <= bounds.second) return;
@@ -250,8 +250,8 @@ private:
                 message.partition, message.offset));
             if (is_passing) throw Error{placed};
             throw Error{ErrorKind::needs_person, placed.message(),
-                        fmt::format("{} To pass over this record, add ?skip={} to the address.", error.remedy(),
-                                    place_of(reading.topic, message.partition, message.offset))};
+                        fmt::format("{} To pass over this record, give the address the parameter skip={}.",
+                                    error.remedy(), place_of(reading.topic, message.partition, message.offset))};
         }
     }
 
@@ -259,7 +259,7 @@ private:
     void expect_order(const Reading& reading, const RowEvent& event, bool follows_rows) {
         if (event.op == Op::truncate && (!reading.is_alone || reading.table.is_merged()))
             records::refuse_record("it is a truncate, and its topic has several partitions or tables",
-                                   "Add ?truncates=skip, and empty the targets yourself.");
+                                   "Give the address the parameter truncates=skip, and empty the targets yourself.");
         if (event.op == Op::upsert && follows_rows && starts_snapshot(event))
             throw reading.table.needs_new_topic(
                 "it starts another snapshot of a table without a key, whose rows would double");

@@ -61,7 +61,7 @@ Topics list_topics(Client& client, const Address& address, const SourceOptions& 
         if (const auto [other, is_new] = taken.try_emplace(table, topic); !is_new) {
             throw Error{ErrorKind::needs_person,
                         fmt::format("topics {} and {} would both be table {}", other->second, topic, table.display()),
-                        "Choose among them with ?topics=PREFIX.* in the address, or add ?names=topic."};
+                        "Choose among them with the address's parameter topics=PREFIX.*, or give it names=topic."};
         }
         topics[topic] = {table, partitions};
     }

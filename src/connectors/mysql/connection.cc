@@ -72,6 +72,8 @@ const std::string& start_library() {
 std::string remedy_for(unsigned number) {
     switch (number) {
         case 1044:
+            return "Grant the user SELECT on a source's database, or SELECT, INSERT, UPDATE, DELETE and CREATE on a "
+                   "target's. `tailrace check` then lists the rest.";
         case 1142:
         case 1143:
         case 1227: return "Grant the privilege. `tailrace check` lists all that are missing.";

@@ -12,14 +12,9 @@
 #include "connectors/mysql/sink_types.h"
 #include "connectors/mysql/slot.h"
 #include "connectors/mysql/sql.h"
+#include "pipeline/sink_claims.h"
 
 namespace tailrace::mysql::target {
-
-Error table_has_gone(const TableSchema& schema, const TableName& name) {
-    return {ErrorKind::needs_person, fmt::format("target table {} has gone", name.display()),
-            fmt::format("To copy it afresh, run once with --exclude {}, and then without.",
-                        literal(schema.name.display()))};
-}
 
 void Layouts::load(const LogId& log) {
     definer_.exclusively([&] {
@@ -154,7 +149,7 @@ bool Layouts::follow(LayoutId id, const SchemaPtr& schema, OldRows rows) {
                             "Rename or drop what has it, and run the same command again."};
             }
         }
-        if (!table && rows == OldRows::stay_right) throw table_has_gone(*schema, layout.name);
+        if (!table && rows == OldRows::stay_right) throw table_has_gone(layout.name, schema->name).error();
         if (!table) throw_first(obstacles_to_claim({writer_.server, options_, feed_, *schema, name, table, {}}));
         const Plan next =
             table ? plan(layout, *table, schema, name, rows) : plan_creation(writer_.server, layout, schema, name);

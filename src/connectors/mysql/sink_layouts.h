@@ -54,6 +54,4 @@ private:
     std::map<LayoutId, Layout> layouts_;
 };
 
-Error table_has_gone(const TableSchema& schema, const TableName& name);
-
 }  // namespace tailrace::mysql::target

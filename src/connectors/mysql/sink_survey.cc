@@ -22,6 +22,7 @@ namespace {
 constexpr std::array<std::string_view, 4> to_write{"SELECT", "INSERT", "UPDATE", "DELETE"};
 // A rename takes all three.
 constexpr std::array<std::string_view, 3> to_evolve{"CREATE", "ALTER", "DROP"};
+constexpr std::array<std::string_view, 1> to_refer{"REFERENCES"};
 constexpr std::size_t longest_prefix = 48;
 
 std::optional<Problem> warn_of_scans(const TableSchema& schema, const TargetTable& table) {
@@ -191,6 +192,12 @@ private:
         }
         if (denied && !evolves()) add(denied);
         if (denied) return;
+        if (std::optional<Problem> problem =
+                options_.schema == SchemaPolicy::full ? grants_.lacking(to_refer, name) : std::nullopt) {
+            problem->message += ", so no foreign key can refer to it";
+            problem->severity = Problem::Severity::warning;
+            add(problem);
+        }
 
         std::vector<LayoutRecord> holders =
             has_ledger_ ? ledger_.layouts_named(connection_, name) : std::vector<LayoutRecord>{};
@@ -198,7 +205,7 @@ private:
         // Its rename may still be on the way, or may have been made by the user.
         if (const auto own = own_tables_.find(schema.id); own != own_tables_.end()) {
             if (!table && own->second && !has_table(connection_, *own->second))
-                add(Problem::from(table_has_gone(schema, *own->second)));
+                add(table_has_gone(*own->second, schema.name));
             return;
         }
         // Whether an earlier log's table is taken over is for the delivery to say.

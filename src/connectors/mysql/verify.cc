@@ -12,6 +12,7 @@
 #include "connectors/mysql/sink_layouts.h"
 #include "connectors/mysql/sql.h"
 #include "connectors/mysql/verify_scanner.h"
+#include "pipeline/sink_claims.h"
 #include "pipeline/verify_errors.h"
 
 namespace tailrace::mysql {
@@ -161,7 +162,7 @@ public:
     std::uint64_t open_table(const SchemaPtr& schema) override {
         std::optional<target::TargetTable> found;
         scanner.use([&](Connection& connection) { found = target::inspect(connection, layout_.name); });
-        if (!found) throw target::table_has_gone(*schema, layout_.name);
+        if (!found) throw table_has_gone(layout_.name, schema->name).error();
         const auto has_place = [&](const Column& column) { return layout_.find(column.id) != nullptr; };
         if (!std::ranges::all_of(schema->columns, has_place)) throw changed_while_compared();
         target::Destination to{server_, layout_, *found, schema};

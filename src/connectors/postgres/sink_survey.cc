@@ -9,6 +9,7 @@
 #include "connectors/postgres/sink_fit.h"
 #include "connectors/postgres/sink_split.h"
 #include "connectors/postgres/sink_tenure.h"
+#include "pipeline/sink_claims.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -23,11 +24,7 @@ Problems check_claimed(Connection& connection, const Claim& claim, const TableSc
                               {quote(claim.name), quote(schema.name), std::to_string(claim.layout.table)})
                           .first()
                           .flag();
-    if (gone) {
-        return {{fmt::format("table {} has gone from the target", claim.name.display()),
-                 fmt::format("To copy it afresh, run once with --exclude {}, and then without.",
-                             literal(schema.name.display()))}};
-    }
+    if (gone) return {table_has_gone(claim.name, schema.name)};
     const std::optional<TargetTable> table = claim.created ? std::nullopt : inspect(connection, claim.name);
     Problems warnings = table ? check_fit(*table, schema, role) : Problems{};
     std::erase_if(warnings, std::not_fn(&Problem::is_warning));

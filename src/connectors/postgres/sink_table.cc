@@ -5,6 +5,7 @@
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/types.h"
+#include "pipeline/sink_claims.h"
 
 namespace tailrace::postgres {
 namespace {
@@ -107,9 +108,7 @@ std::optional<TargetTable> inspect(Connection& connection, const TableName& name
 
 TargetTable inspect_existing(Connection& connection, const TableName& name) {
     if (auto table = inspect(connection, name)) return *std::move(table);
-    throw Error{ErrorKind::needs_person, "table " + name.display() + " has gone from the target",
-                "Put it back. Or, to copy it afresh, run once with --exclude " + literal(name.display()) +
-                    ", and then without."};
+    throw table_has_gone(name, name).error();
 }
 
 std::optional<PrimaryKey> primary_key_of(Connection& connection, const TargetTable& table) {

@@ -28,11 +28,13 @@ Error other_source(const std::string& logged, const std::string& found, const st
 
 Error other_owner(const std::string& slot) {
     return refusal(
-        fmt::format("replication slot {} exists, and belongs to another data directory", slot),
-        fmt::format("Use that directory with --data, or choose another --name or --slot. If the directory is gone for "
-                    "good, run SELECT pg_drop_replication_slot({}) at the source; or, to go on from the slot with no "
-                    "copy, pass --slot {} --snapshot never, or for connector files, run --take-over.",
-                    literal(slot), slot));
+        fmt::format("replication slot {} exists, and belongs to another data directory or program", slot),
+        fmt::format(
+            "To go on from a slot that is Debezium's or your own, with no copy, pass --slot {} --snapshot never, or "
+            "for "
+            "connector files, run --take-over. Otherwise use that directory with --data, or choose another --name or "
+            "--slot. If nothing needs the slot, run SELECT pg_drop_replication_slot({}) at the source.",
+            slot, literal(slot)));
 }
 
 std::optional<Error> obstacle_to_takeover(const Slot& slot, const std::string& name) {
