@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tailrace import _native
 from tailrace._arguments import optional_text, text
+from tailrace._held_reader import HeldReader
 from tailrace._store import Answer, Store, log_notes
 from tailrace.errors import FailedPrecondition, InvalidArgument
 
@@ -107,7 +108,8 @@ def open_archive(address: str, *, scratch: str | os.PathLike[str] | None = None)
 
 
 def to_table(batches: object) -> pa.Table:
-    return pa.RecordBatchReader.from_stream(batches).read_all()
+    held = HeldReader(pa.RecordBatchReader.from_stream(batches))
+    return held.reader.read_all()
 
 
 def _time(value: Time | None, name: str) -> str | None:
