@@ -174,10 +174,7 @@ void Connection::send(const std::string& sql, std::span<const Parameter> paramet
 
 void Connection::send_prepared(const std::string& sql, int count, const char* const* values, const int* lengths,
                                const int* formats, Expectation expectation) {
-    if (prepared_.size() >= most_prepared) {
-        execute("DEALLOCATE ALL");
-        prepared_.clear();
-    }
+    forget_statements_past(most_prepared);
     if (pending_.empty() && PQenterPipelineMode(raw()) == 0) throw_lost();
     const auto [statement, is_new] = prepared_.try_emplace(sql);
     if (is_new) {
@@ -187,6 +184,12 @@ void Connection::send_prepared(const std::string& sql, int count, const char* co
     }
     if (PQsendQueryPrepared(raw(), statement->second.c_str(), count, values, lengths, formats, 0) == 0) throw_lost();
     pending_.push_back({std::move(expectation)});
+}
+
+void Connection::forget_statements_past(std::size_t most) {
+    if (prepared_.size() < most) return;
+    execute("DEALLOCATE ALL");
+    prepared_.clear();
 }
 
 bool Connection::has_unchecked_counts() const {

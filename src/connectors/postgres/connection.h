@@ -57,6 +57,8 @@ public:
     [[nodiscard]] bool has_unchecked_counts() const;
     // Waits for all that was sent ahead, and throws the first error.
     void settle();
+    // Frees the server's prepared statements, if there are that many.
+    void forget_statements_past(std::size_t most);
 
     // After execute("COPY .. FROM STDIN"). Nothing else may be called until end_copy().
     void copy_in(std::string_view bytes);

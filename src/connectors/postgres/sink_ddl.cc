@@ -287,6 +287,9 @@ void Definer::extend_enum(const TypeDefinition& type, const std::vector<std::str
 }
 
 void Definer::make_table(const TableName& name, const TableSchema& schema) {
+    // The server goes through all of a session's statements for each change to its catalog.
+    constexpr std::size_t most_statements_while_defining = 256;
+    connection_.forget_statements_past(most_statements_while_defining);
     make_schema(name.schema);
     run(create_table(name, schema));
 }
