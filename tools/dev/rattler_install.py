@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import sys
 from pathlib import Path
 
 import rattler
 
 
+def with_spaces(spec: str) -> str:
+    """rattler refuses conda's NAME=VERSION=BUILD."""
+    return re.sub(r"^([\w.-]+)=([^=]+)=([^=]+)$", r"\1 \2.* \3", spec)
+
+
 async def install(prefix: Path, cache: Path, channel: str, specs: list[str]) -> None:
     records = await rattler.solve(
         [channel],
-        specs,
+        [with_spaces(spec) for spec in specs],
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
