@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from tailrace._held_reader import HeldReader
+from tailrace._held import Held
 from tailrace._store import DedupeOptions, SubscribeOptions
 from tailrace.errors import InvalidArgument, OffsetOutOfRange, SchemaMismatch
 
@@ -156,8 +156,8 @@ def stream_capsule(batch: Any) -> object:
     if isinstance(batch, pa.RecordBatch):
         batch = pa.Table.from_batches([batch])
     if isinstance(batch, pa.Table):
-        held = HeldReader(batch.to_reader())
-        return held.reader.__arrow_c_stream__()
+        held = Held(batch.to_reader())
+        return held.stream.__arrow_c_stream__()
     return batch.__arrow_c_stream__()
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tailrace import _native
 from tailrace._arguments import optional_text, text
-from tailrace._held_reader import HeldReader
+from tailrace._held import Held
 from tailrace._store import Answer, Store, log_notes
 from tailrace.errors import FailedPrecondition, InvalidArgument
 
@@ -39,7 +39,8 @@ class Changes:
         self._is_whole = True
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(self.schema, iter(self)).__arrow_c_stream__(requested_schema)
+        held = Held(pa.RecordBatchReader.from_batches(self.schema, iter(self)))
+        return held.stream.__arrow_c_stream__(requested_schema)
 
     def read_all(self) -> pa.Table:
         return pa.Table.from_batches(list(self), self.schema)
@@ -108,8 +109,10 @@ def open_archive(address: str, *, scratch: str | os.PathLike[str] | None = None)
 
 
 def to_table(batches: object) -> pa.Table:
-    held = HeldReader(pa.RecordBatchReader.from_stream(batches))
-    return held.reader.read_all()
+    if isinstance(batches, pa.Table):
+        return batches
+    held = Held(pa.RecordBatchReader.from_stream(batches))
+    return held.stream.read_all()
 
 
 def _time(value: Time | None, name: str) -> str | None:

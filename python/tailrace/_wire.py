@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from tailrace._held_reader import HeldReader
+from tailrace._held import Held
 from tailrace._http import ARROW, Reply, cut_short, error_from, not_tailrace
 from tailrace.errors import InvalidArgument
 
@@ -67,11 +67,12 @@ def encode_rows(capsule: object) -> pa.Buffer:
             )
 
     with _reading("batch"):
-        rows = HeldReader(pa.RecordBatchReader.from_stream(_Capsule(capsule)))
-        with pa.ipc.new_stream(out, rows.reader.schema) as writer:
-            for batch in rows.reader:
+        rows = Held(pa.RecordBatchReader.from_stream(_Capsule(capsule)))
+        writer = Held(pa.ipc.new_stream(out, rows.stream.schema))
+        with writer.stream:
+            for batch in rows.stream:
                 check_room(pa.ipc.get_record_batch_size(batch))
-                writer.write_batch(batch)
+                writer.stream.write_batch(batch)
     check_room(0)
     return out.getvalue()
 
@@ -90,8 +91,8 @@ class ReceivedRows:
         is_whole = reply.is_whole and self._body.read() == _END_MARKER
         self._body.seek(0)
         with _decoding():
-            self._held = HeldReader(pa.ipc.open_stream(self._body))
-        self.schema: pa.Schema = self._held.reader.schema
+            self._held = Held(pa.ipc.open_stream(self._body))
+        self.schema: pa.Schema = self._held.stream.schema
         if not is_whole:
             for _ in self:  # The last may hold the server's reason.
                 pass
@@ -102,7 +103,7 @@ class ReceivedRows:
 
     def __next__(self) -> tuple[pa.RecordBatch, Mapping[bytes, bytes]]:
         with _decoding():
-            batch, metadata = self._held.reader.read_next_batch_with_custom_metadata()
+            batch, metadata = self._held.stream.read_next_batch_with_custom_metadata()
         if metadata and b"tailrace.error" in metadata:
             raise error_from(metadata[b"tailrace.error"])
         return batch, metadata or {}

@@ -26,12 +26,12 @@ Problem whole_and_shared(const TableName& table) {
             "Give each its own rows with `owns`. The one that has the table now must be run with that first."};
 }
 
-Problem table_has_gone(const TableName& table, const TableName& at_source) {
-    return {fmt::format("table {} has gone from the target", table.display()),
-            fmt::format(
-                "Create it again there, even empty, and run `tailrace snapshot {0}`. Or, if the source has no other "
-                "target, run once with --exclude {0}, and then without.",
-                at_source.display())};
+Problem table_has_gone(const TableName& table) {
+    return {
+        fmt::format("table {} has gone from the target", table.display()),
+        "Create it again with its columns and key, and run `tailrace snapshot TABLE --sink SINK` with its name at the "
+        "source; for a shared table, do so for each writer. Or, if the source has no other target, run once with "
+        "--exclude TABLE, and then without."};
 }
 
 Problem share_is_not_empty(const TableName& table) {

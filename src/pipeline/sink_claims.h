@@ -17,8 +17,7 @@ std::string share_prefix(const TableName& table);
 
 // For a table that is claimed whole and in shares at once.
 Problem whole_and_shared(const TableName& table);
-// `table` is its name at the target, and `at_source` its name at the source.
-Problem table_has_gone(const TableName& table, const TableName& at_source);
+Problem table_has_gone(const TableName& table);
 Problem share_is_not_empty(const TableName& table);
 
 // Thrown by a session that has taken back its transaction on purpose. The next opens at once, and nothing is reported.

@@ -63,6 +63,17 @@ void forget_locations(Tree& tree) {
     for (Tree& child : tree) forget_locations(child);
 }
 
+bool is_about_a_view(std::string_view sql) {
+    const auto next_word = [&] {
+        skip_spaces(sql);
+        return lower_case(take_word(sql));
+    };
+    const std::string verb = next_word();
+    std::string kind = next_word();
+    if (kind == "or" && next_word() == "replace") kind = next_word();
+    return (verb == "create" || verb == "drop") && kind == "materialized";
+}
+
 }  // namespace
 
 std::optional<Tree> parse_select(duck::Connection& connection, std::string_view sql, std::string_view what) {
@@ -76,7 +87,7 @@ std::optional<Tree> parse_select(duck::Connection& connection, std::string_view 
         const std::string_view report = text_of(parsed, "error_message");
         if (report.starts_with("Only SELECT")) return std::nullopt;
         if (report.contains("expression depth") || report.starts_with("memory exhausted")) throw too_deep(what);
-        if (lower_case(report).contains("near \"materialized\""))
+        if (is_about_a_view(sql))
             throw invalid_query("a view cannot be made or dropped here",
                                 "Use `tailrace sql`, or the server's /api/v1/views.");
         throw invalid_query(std::format("the {} is not valid SQL: {}", what, report),

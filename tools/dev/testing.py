@@ -48,7 +48,8 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
             run([program, "--gtest_brief=1", *flags], toolchain.runtime_variables())
 
     with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(run_one, targets))
+        # The last by name takes longest, and would leave a core idle.
+        list(pool.map(run_one, reversed(targets)))
 
 
 def everything() -> None:

@@ -95,18 +95,18 @@ bool TopicWriter::hangs(int partition) {
     return topic_->brokers().bounds(topic_->name(), partition, patience_with_brokers, stop_).next < written;
 }
 
-// No one has heard of a mark that hangs, so it can go. Frames that hang may be those of a mark that was heard.
+// No one has heard of a mark that hangs, so it can go. Frames that hang may be those of a mark that was heard, so
+// a stop must wait for their commit: the next writer would abort them.
 void TopicWriter::end_hanging(int partition) {
     transact([&] { return rd_kafka_begin_transaction(client_.raw()); });
     send(partition, {}, {});
     const auto deadline = Clock::now() + patience_with_brokers;
     while (rd_kafka_flush(client_.raw(), Client::step_milliseconds) != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        // A stop must wait, or the next writer would abort those frames.
         if (Clock::now() > deadline) fail(RD_KAFKA_RESP_ERR__TIMED_OUT);
     }
     if (refusal_) fail(*refusal_);
     const auto end = partition == marks_partition ? rd_kafka_abort_transaction : rd_kafka_commit_transaction;
-    transact([&] { return end(client_.raw(), Client::step_milliseconds); });
+    transact([&] { return end(client_.raw(), Client::step_milliseconds); }, {});
     for (; hangs(partition); sleep_for(20ms, stop_)) {
         if (Clock::now() < deadline) continue;
         throw Error{ErrorKind::passing,
@@ -238,13 +238,13 @@ void TopicWriter::commit() {
 }
 
 // Any other failure ends the writer, and the next one settles the transaction.
-void TopicWriter::transact(const std::function<rd_kafka_error_t*()>& call) {
+void TopicWriter::transact(const std::function<rd_kafka_error_t*()>& call, const std::stop_token& stop) {
     for (const auto start = Clock::now();; client_.poll(0)) {
         const Failure failure{call()};
         if (!failure) return;
         if (rd_kafka_error_is_retriable(failure.get()) == 0 || Clock::now() - start > patience_with_brokers)
             fail(rd_kafka_error_code(failure.get()), rd_kafka_error_string(failure.get()));
-        if (stop_.stop_requested() && Clock::now() - start > grace_after_stop) throw Stopped{};
+        if (stop.stop_requested() && Clock::now() - start > grace_after_stop) throw Stopped{};
     }
 }
 

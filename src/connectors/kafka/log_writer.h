@@ -34,7 +34,8 @@ private:
     std::uint64_t send_frame(local_log::FrameHeader place, std::string_view payload, bool ends_entry, bool is_restart);
     void send(int partition, std::string_view key, std::string_view value);
     void commit();
-    void transact(const std::function<rd_kafka_error_t*()>& call);
+    void transact(const std::function<rd_kafka_error_t*()>& call) { transact(call, stop_); }
+    void transact(const std::function<rd_kafka_error_t*()>& call, const std::stop_token& stop);
     [[noreturn]] void fail(rd_kafka_resp_err_t code, std::string_view detail = {});
 
     const std::shared_ptr<LogTopic> topic_;

@@ -149,7 +149,7 @@ bool Layouts::follow(LayoutId id, const SchemaPtr& schema, OldRows rows) {
                             "Rename or drop what has it, and run the same command again."};
             }
         }
-        if (!table && rows == OldRows::stay_right) throw table_has_gone(layout.name, schema->name).error();
+        if (!table && rows == OldRows::stay_right) throw table_has_gone(layout.name).error();
         if (!table) throw_first(obstacles_to_claim({writer_.server, options_, feed_, *schema, name, table, {}}));
         const Plan next =
             table ? plan(layout, *table, schema, name, rows) : plan_creation(writer_.server, layout, schema, name);

@@ -204,8 +204,7 @@ private:
         const auto is_ours = [&](const LayoutRecord& each) { return each.source_identity == feed_.source_identity; };
         // Its rename may still be on the way, or may have been made by the user.
         if (const auto own = own_tables_.find(schema.id); own != own_tables_.end()) {
-            if (!table && own->second && !has_table(connection_, *own->second))
-                add(table_has_gone(*own->second, schema.name));
+            if (!table && own->second && !has_table(connection_, *own->second)) add(table_has_gone(*own->second));
             return;
         }
         // Whether an earlier log's table is taken over is for the delivery to say.

@@ -138,7 +138,7 @@ const Destination& SinkTables::destination(const SchemaPtr& schema) {
         destinations_.erase(known);
     }
     std::optional<TargetTable> table = inspect(writer_.connection, layout.name);
-    if (!table) throw table_has_gone(layout.name, schema->name).error();
+    if (!table) throw table_has_gone(layout.name).error();
     Destination to{writer_.server, layout, *std::move(table), schema};
     to.is_lenient = claim.is_adopted || claim.chunks != Chunks::none;
     to.written_keys = claim.written_keys;

@@ -162,7 +162,7 @@ public:
     std::uint64_t open_table(const SchemaPtr& schema) override {
         std::optional<target::TargetTable> found;
         scanner.use([&](Connection& connection) { found = target::inspect(connection, layout_.name); });
-        if (!found) throw table_has_gone(layout_.name, schema->name).error();
+        if (!found) throw table_has_gone(layout_.name).error();
         const auto has_place = [&](const Column& column) { return layout_.find(column.id) != nullptr; };
         if (!std::ranges::all_of(schema->columns, has_place)) throw changed_while_compared();
         target::Destination to{server_, layout_, *found, schema};

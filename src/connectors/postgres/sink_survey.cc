@@ -24,7 +24,7 @@ Problems check_claimed(Connection& connection, const Claim& claim, const TableSc
                               {quote(claim.name), quote(schema.name), std::to_string(claim.layout.table)})
                           .first()
                           .flag();
-    if (gone) return {table_has_gone(claim.name, schema.name)};
+    if (gone) return {table_has_gone(claim.name)};
     const std::optional<TargetTable> table = claim.created ? std::nullopt : inspect(connection, claim.name);
     Problems warnings = table ? check_fit(*table, schema, role) : Problems{};
     std::erase_if(warnings, std::not_fn(&Problem::is_warning));

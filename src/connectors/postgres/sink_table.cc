@@ -108,7 +108,7 @@ std::optional<TargetTable> inspect(Connection& connection, const TableName& name
 
 TargetTable inspect_existing(Connection& connection, const TableName& name) {
     if (auto table = inspect(connection, name)) return *std::move(table);
-    throw table_has_gone(name, name).error();
+    throw table_has_gone(name).error();
 }
 
 std::optional<PrimaryKey> primary_key_of(Connection& connection, const TargetTable& table) {

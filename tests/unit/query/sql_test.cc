@@ -136,6 +136,8 @@ TEST_F(Sql, RunsOneSelectAndReadsNoFile) {
     EXPECT_TRUE(refused("from changes(1)", "name of one topic"));
     EXPECT_TRUE(refused("select $1", "parameters"));
     EXPECT_TRUE(refused("selec 1", "not valid SQL"));
+    EXPECT_TRUE(refused("with x materialized (select 1) from x", "not valid SQL"));
+    EXPECT_TRUE(refused(" Create or replace materialized view v as from t", "a view cannot be made"));
     EXPECT_EQ(error_from([&] { answer("select leter from t"); })->remedy(),
               "Did you mean 'letter'? Text goes in single quotes.");
 }

@@ -1,36 +1,35 @@
-"""Frees pyarrow's readers where that is safe.
+"""Frees pyarrow's readers and writers where that is safe.
 
-A reader lets go of the GIL as it is freed. Before Python 3.14, a daemon thread that does so while the interpreter shuts
+Each lets go of the GIL as it is freed. Before Python 3.14, a daemon thread that does so while the interpreter shuts
 down aborts the process.
 """
 
 from __future__ import annotations
 
 import atexit
+import os
 import threading
 import time
-from typing import ClassVar
-
-import pyarrow as pa
+from typing import Any, ClassVar
 
 _LONGEST_WAIT_SECONDS = 5
 
 
-class HeldReader:
-    """Keep it for as long as `reader` is in use."""
+class Held:
+    """Keep it for as long as `stream` is in use."""
 
     _exiting: ClassVar[threading.Event] = threading.Event()
     _being_freed: ClassVar[set[int]] = set()
-    _never_freed: ClassVar[list[pa.RecordBatchReader]] = []
+    _never_freed: ClassVar[list[Any]] = []
 
-    def __init__(self, reader: pa.RecordBatchReader) -> None:
-        self.reader = reader
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
 
     def __del__(self) -> None:
         self._being_freed.add(id(self))
         if self._exiting.is_set():
-            self._never_freed.append(self.reader)
-        del self.reader
+            self._never_freed.append(self.stream)
+        del self.stream
         self._being_freed.discard(id(self))
 
     @classmethod
@@ -41,4 +40,5 @@ class HeldReader:
             time.sleep(0.001)
 
 
-atexit.register(HeldReader.stop_freeing)
+atexit.register(Held.stop_freeing)
+os.register_at_fork(after_in_child=Held._being_freed.clear)
