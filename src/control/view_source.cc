@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/text.h"
 #include "control/catalog.h"
 #include "control/source_log.h"
 #include "control/split_sink.h"
