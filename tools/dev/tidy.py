@@ -1,4 +1,4 @@
-"""clang-tidy, in parallel, skipping files that have passed before with the same inputs.
+"""clang-tidy, in parallel, skipping groups of files that have passed before with the same inputs.
 
 Most of its time goes on library headers, so files are checked a group at a time. They are joined as text, not included,
 since some checks look only at the main file.
@@ -14,6 +14,7 @@ import shlex
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Mapping, Sequence
@@ -33,18 +34,24 @@ def passes(files: Sequence[Path]) -> bool:
     for file in unbuilt:
         say(f"{file} belongs to no CMake target")
 
-    marks = {file: cache_dir() / "tidy" / _fingerprint(file, flags[file]) for file in files if file in flags}
-    pending = [file for file, mark in marks.items() if not mark.exists()]
-    say(f"clang-tidy: {len(pending)} files to check, {len(marks) - len(pending)} unchanged")
-    alike = defaultdict(list)
-    for file in pending:
-        alike[file.parent, flags[file]].append(file)
-    groups = [group for each in alike.values() for group in unity.groups(each)]
+    groups = _groups_with(set(files), flags)
+    pending = [group for group in groups if not _mark(group, flags[group[0]]).exists()]
+    say(f"clang-tidy: {len(pending)} groups of files to check, {len(groups) - len(pending)} unchanged")
     # Largest first, so that no core is left with a long one at the end.
-    groups.sort(key=lambda group: -sum(file.stat().st_size for file in group))
+    pending.sort(key=lambda group: -sum(file.stat().st_size for file in group))
     with ThreadPoolExecutor(cores()) as pool:
-        results = list(pool.map(lambda group: _check(group, flags[group[0]], marks), groups))
+        results = list(pool.map(lambda group: _check(group, flags[group[0]]), pending))
     return all(results) and not unbuilt
+
+
+def _groups_with(files: Set[Path], flags: Mapping[Path, tuple[str, ...]]) -> list[list[Path]]:
+    """Made from whole folders. A file sees the includes of those before it, so its company must not vary by cache."""
+    folders = {file.parent for file in files}
+    alike = defaultdict(list)
+    for file in flags:
+        if file.parent in folders:
+            alike[file.parent, flags[file]].append(file)
+    return [group for each in alike.values() for group in unity.groups(each) if not files.isdisjoint(group)]
 
 
 def _flags(compile_command: str) -> tuple[str, ...]:
@@ -53,21 +60,17 @@ def _flags(compile_command: str) -> tuple[str, ...]:
     return tuple(words[: words.index("-o")])
 
 
-def _check(group: Sequence[Path], flags: Sequence[str], marks: Mapping[Path, Path]) -> bool:
+def _check(group: Sequence[Path], flags: Sequence[str]) -> bool:
+    mark = _mark(group, flags)
     findings = _findings(group, flags)
     if len(group) > 1 and "[clang-diagnostic-error]" in findings:
         # Perhaps the files only fail to compile together.
-        results = [_check([file], flags, marks) for file in group]
-        return all(results)
+        findings = "".join(_findings([file], flags) for file in group)
     print(findings, end="", flush=True)
-    blamed = {Path(name) for name in re.findall(r"^(/.*?):\d+:\d+: error: ", findings, re.MULTILINE)}
-    if findings and not blamed:
-        return False
-    for file in group:
-        unedited = _fingerprint(file, flags) == marks[file].name
-        if unedited and blamed.isdisjoint(sources.with_headers(file)) and all(ROOT in each.parents for each in blamed):
-            marks[file].parent.mkdir(parents=True, exist_ok=True)
-            marks[file].touch()
+    unedited = _mark(group, flags) == mark
+    if unedited and not findings:
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
     return not findings
 
 
@@ -115,9 +118,10 @@ def _join(group: Sequence[Path]) -> tuple[list[str], list[int]]:
     return lines, starts
 
 
-def _fingerprint(file: Path, flags: Sequence[str]) -> str:
-    """The same in every clone. The flags name the toolchain, and so stand for the libraries' headers."""
+def _mark(group: Sequence[Path], flags: Sequence[str]) -> Path:
+    """Exists once the group has passed, in any clone. The flags name the toolchain, and so stand for its headers."""
     digest = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
-    for each in [Path(__file__), ROOT / ".clang-tidy", *sources.with_headers(file)]:
+    inputs = dict.fromkeys(each for file in group for each in sources.with_headers(file))
+    for each in [Path(__file__), ROOT / ".clang-tidy", *inputs]:
         digest.update(hashlib.sha256(each.read_bytes()).digest())
-    return digest.hexdigest()
+    return cache_dir() / "tidy" / digest.hexdigest()
