@@ -42,7 +42,7 @@ void ProgressView::add_lines(std::vector<std::string>& lines, const std::string&
                              const Progress& source) {
     const std::uint64_t rows = total_rows(progress);
     const auto per_second = static_cast<std::uint64_t>(rate(name, rows));
-    std::string line = fmt::format("{:<12} {:<9}  {} rows, {}/s", name, to_text(progress.activity), human_count(rows),
+    std::string line = fmt::format("{:<12} {:<9}  {}, {}/s", name, to_text(progress.activity), counted(rows, "row"),
                                    human_count(per_second));
     if (progress.activity == Activity::streaming) line += ", lag " + human_duration(progress.lag_seconds);
     if (progress.activity == Activity::copying) {

@@ -41,11 +41,9 @@ void judge_target(const Endpoint& target, Problems& problems) {
     }
     const bool is_lake = target.label.starts_with("iceberg:") || target.label.starts_with("parquet:");
     if (is_lake && !target.local_paths.empty()) {
-        problems.push_back(
-            {fmt::format("target {} is a local folder, and any worker may come to write it", target.label),
-             "Mount one shared disk at that path on every worker, or write to S3.",
-             {},
-             Problem::Severity::warning});
+        problems.push_back(Problem::warning(
+            fmt::format("target {} is a local folder, and any worker may come to write it", target.label),
+            "Mount one shared disk at that path on every worker, or write to S3."));
     }
 }
 

@@ -42,10 +42,8 @@ void ConnectorKeys::fail(const Error& error) {
 }
 
 void ConnectorKeys::warn(const std::string& key, std::string_view what, std::string remedy) {
-    into_.warnings.push_back({fmt::format("{}: {} {}", file_.place_of(key), shown_key(key), what),
-                              std::move(remedy),
-                              {},
-                              Problem::Severity::warning});
+    into_.warnings.push_back(
+        Problem::warning(fmt::format("{}: {} {}", file_.place_of(key), shown_key(key), what), std::move(remedy)));
 }
 
 void ConnectorKeys::refuse_others(std::initializer_list<std::pair<std::string_view, std::string_view>> keys) {

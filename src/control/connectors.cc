@@ -88,10 +88,9 @@ std::vector<ConnectorFile> without_secrets(const std::vector<ConnectorFile>& fil
             kept.push_back(file);
             continue;
         }
-        warnings.push_back({file.path.string() + " has no connector.class or bootstrap.servers, and is passed over",
-                            "Add one if it is a connector's file or a worker's.",
-                            {},
-                            Problem::Severity::warning});
+        warnings.push_back(
+            Problem::warning(file.path.string() + " has no connector.class or bootstrap.servers, and is passed over",
+                             "Add one if it is a connector's file or a worker's."));
     }
     return kept;
 }

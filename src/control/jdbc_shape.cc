@@ -150,12 +150,10 @@ Problems idle_jdbc_topics(const Definition& sink, const std::vector<SchemaPtr>& 
     const auto topics = routes.front().source ? topics_leaving(routes.front(), tables) : std::nullopt;
     if (!topics) return {};
     const auto warn = [&](const std::string& wanted) {
-        warnings.push_back(
-            {"no table of the source has the topic " + wanted,
-             fmt::format("Check the JDBC sink's file. One of the topics is {}.",
-                         nearest(wanted, std::ranges::to<std::vector>(*topics)).value_or(*topics->begin())),
-             {},
-             Problem::Severity::warning});
+        warnings.push_back(Problem::warning(
+            "no table of the source has the topic " + wanted,
+            fmt::format("Check the JDBC sink's file. One of the topics is {}.",
+                        nearest(wanted, std::ranges::to<std::vector>(*topics)).value_or(*topics->begin()))));
     };
     for (const JdbcRoute& route : routes) {
         for (const std::string& wanted : route.sink.list("topics")) {

@@ -165,12 +165,10 @@ private:
             if (std::ranges::contains(result_.sinks, sink.name, &SinkRecord::name)) continue;
             result_.absent_sinks.push_back(sink);
             if (sink.detached || is_declared(sink.name)) continue;
-            add_local(
-                {{fmt::format("sink {} ({}) is not among the targets, and the log is kept for it past any retention",
-                              sink.name, sink.label),
-                  fmt::format("If it is gone for good, run `tailrace drop {}`.", sink.name),
-                  {},
-                  Problem::Severity::warning}});
+            add_local({Problem::warning(
+                fmt::format("sink {} ({}) is not among the targets, and the log is kept for it past any retention",
+                            sink.name, sink.label),
+                fmt::format("If it is gone for good, run `tailrace drop {}`.", sink.name))});
         }
     }
 

@@ -187,7 +187,7 @@ SourceStatus SourceRun::status() {
     if (is_views(record_.label)) now.views = views::read_status(request_.directory.source(name()));
     if (keeper_.warning()) now.progress.warnings.push_back(*keeper_.warning());
     if (const std::optional<Error> trouble = upkeep_.state().trouble)
-        now.progress.warnings.push_back({trouble->message(), trouble->remedy(), {}, Problem::Severity::warning});
+        now.progress.warnings.push_back(Problem::warning(trouble->message(), trouble->remedy()));
     for (const auto& [id, table] : now.progress.tables) {
         if (table.given_up) now.progress.warnings.push_back(*table.given_up);
     }

@@ -52,7 +52,7 @@ void add_declared_sinks(const DataDirectory& directory, ResolveAddress resolve, 
         try {
             sink.label = request_declared(declared, resolve).endpoint.label;
         } catch (const Error& error) {
-            sink.progress.warnings.push_back({error.message(), error.remedy(), {}, Problem::Severity::warning});
+            sink.progress.warnings.push_back(Problem::warning(error.message(), error.remedy()));
         }
         status.sinks.push_back(std::move(sink));
     }

@@ -23,7 +23,7 @@ struct Findings {
         errors.emplace_back(ErrorKind::usage, place + ": " + problem, std::move(remedy));
     }
     void warn(const std::string& place, const std::string& problem, std::string remedy) {
-        warnings.push_back({place + ": " + problem, std::move(remedy), {}, Problem::Severity::warning});
+        warnings.push_back(Problem::warning(place + ": " + problem, std::move(remedy)));
     }
     template <typename Work>
     void attempt(const std::string& place, Work work) {

@@ -53,7 +53,7 @@ std::uint64_t place_of(const Position& position) {
 }
 
 void add_warning(Problems& warnings, std::string message, std::string remedy) {
-    const Problem warning{std::move(message), std::move(remedy), {}, Problem::Severity::warning};
+    const Problem warning = Problem::warning(std::move(message), std::move(remedy));
     if (!std::ranges::contains(warnings, warning)) warnings.push_back(warning);
 }
 

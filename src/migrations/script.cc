@@ -65,7 +65,7 @@ public:
 
 private:
     void warn(std::string message, std::string remedy) {
-        draft_.warnings.push_back({std::move(message), std::move(remedy), {}, Problem::Severity::warning});
+        draft_.warnings.push_back(Problem::warning(std::move(message), std::move(remedy)));
     }
 
     // A stream's view does not keep ROWTIME, so a reader that needs it works the stream out again.

@@ -131,12 +131,10 @@ private:
             config.keys[fields] = join(collection->key, ",");
         }
         if (compiled->is_stream && mode.starts_with("record_") && lower_case(config.value("insert.mode")) == "upsert") {
-            draft_.warnings.push_back(
-                {fmt::format("{} is a stream, whose events are inserted, so a key that comes twice stops its sink",
-                             view),
-                 "To keep the last event of each key, send a table made with LATEST_BY_OFFSET.",
-                 {},
-                 Problem::Severity::warning});
+            draft_.warnings.push_back(Problem::warning(
+                fmt::format("{} is a stream, whose events are inserted, so a key that comes twice stops its sink",
+                            view),
+                "To keep the last event of each key, send a table made with LATEST_BY_OFFSET."));
         }
         // Each event is appended. A stream has no deletes to ignore.
         if (compiled->is_stream && (mode.empty() || mode == "none")) {

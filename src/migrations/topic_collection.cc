@@ -71,10 +71,8 @@ void check_prefix(const std::string& topic, const std::string& table, Draft& dra
         throw Error{ErrorKind::usage, fmt::format("source {} has no table for topic {}", prefix, topic),
                     fmt::format("Capture it there, or write {}.", table)};
     }
-    draft.warnings.push_back({fmt::format("topic {} is read from {}", topic, table),
-                              "If that is another database, capture the right one first.",
-                              {},
-                              Problem::Severity::warning});
+    draft.warnings.push_back(Problem::warning(fmt::format("topic {} is read from {}", topic, table),
+                                              "If that is another database, capture the right one first."));
 }
 
 bool has_value_columns(const std::vector<DeclaredColumn>& columns) {

@@ -115,8 +115,7 @@ void CopyScheduler::fail(CopyId id, const Error& error) {
     if (parts_.options.once && !passing) throw error.within(subject);
     Setback& setback = setbacks_[id];
     setback.until = Clock::now() + setback.backoff.failed();
-    setback.warning = {
-        fmt::format("{} is held up: {}", subject, error.message()), error.remedy(), {}, Problem::Severity::warning};
+    setback.warning = Problem::warning(fmt::format("{} is held up: {}", subject, error.message()), error.remedy());
 }
 
 void CopyScheduler::tap(const ChangeBatch& batch) {

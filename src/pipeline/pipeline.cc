@@ -171,18 +171,4 @@ std::optional<PipelineOutcome> PipelineLoops::outcome() const {
     return finished ? PipelineOutcome::finished : PipelineOutcome::stopped;
 }
 
-PipelineOutcome run_pipeline(const Pipeline& pipeline, const std::stop_token& stop, const std::function<void()>& tick) {
-    Bell bell;
-    const std::stop_callback wake{stop, [&] { bell.ring(); }};
-    PipelineLoops loops{pipeline, bell};
-    for (const PipelineSink& sink : pipeline.sinks) show_starting(sink.progress);
-    loops.start();
-    while (!stop.stop_requested() && !loops.outcome()) {
-        bell.wait();
-        tick();
-    }
-    loops.halt();
-    return loops.outcome().value_or(PipelineOutcome::stopped);
-}
-
 }  // namespace tailrace

@@ -88,7 +88,4 @@ private:
     bool halted_ = false;
 };
 
-// Runs the loops to their outcome, calling `tick` on this thread a few times a second.
-PipelineOutcome run_pipeline(const Pipeline& pipeline, const std::stop_token& stop, const std::function<void()>& tick);
-
 }  // namespace tailrace

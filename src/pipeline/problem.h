@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -22,6 +23,9 @@ struct Problem {
 
     bool operator==(const Problem&) const = default;
 
+    static Problem warning(std::string message, std::string remedy = {}, std::string sql = {}) {
+        return {std::move(message), std::move(remedy), std::move(sql), Severity::warning};
+    }
     static Problem from(const Error& error) {
         return {error.message(),
                 error.remedy(),

@@ -51,24 +51,22 @@ Problems refuse_what_is_for_iceberg(const SinkOptions& options, const std::vecto
 }
 
 Problem kept_table_warning(const TableName& table, std::string drop_statement) {
-    return {
+    return Problem::warning(
         fmt::format("target table {} was dropped at the source; it is kept, and no longer written", table.display()),
-        if_it_can_go, std::move(drop_statement), Problem::Severity::warning};
+        if_it_can_go, std::move(drop_statement));
 }
 
 Problem kept_column_warning(const TableName& table, std::string_view quoted_column, std::string drop_statement) {
-    return {
+    return Problem::warning(
         fmt::format(
             "column {} of target table {} was dropped at the source, or is left out; it is kept, and no longer written",
             quoted_column, table.display()),
-        if_it_can_go, std::move(drop_statement), Problem::Severity::warning};
+        if_it_can_go, std::move(drop_statement));
 }
 
 Problem adopted_warning(std::string_view which) {
-    return {fmt::format("{} taken without a copy, so rows may be missing or differ unnoticed", which),
-            "`tailrace verify` compares the rows, and `tailrace snapshot` copies them.",
-            {},
-            Problem::Severity::warning};
+    return Problem::warning(fmt::format("{} taken without a copy, so rows may be missing or differ unnoticed", which),
+                            "`tailrace verify` compares the rows, and `tailrace snapshot` copies them.");
 }
 
 }  // namespace tailrace

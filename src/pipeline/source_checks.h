@@ -87,7 +87,7 @@ inline void report_break(const std::optional<Error>& broken, const SourceOptions
     found.has_gap = broken->code() == error_code::history_gap;
     if (found.has_gap && options.recopies_after_gap) {
         found.problems.push_back(
-            {broken->message(), "None is needed: every table will be copied again.", {}, Problem::Severity::warning});
+            Problem::warning(broken->message(), "None is needed: every table will be copied again."));
     } else {
         found.problems.push_back(Problem::from(*broken));
     }

@@ -42,15 +42,12 @@ constexpr int most_attempts = 3;
 // A sink that is not running falls behind while other tables are compared.
 constexpr auto catch_up_period = 5s;
 
-Problem note(std::string message, std::string remedy = {}) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 Problem why_not_compared(State state, const std::string& sink, const std::string& table) {
     if (state == State::paused)
-        return note("it is paused", fmt::format("Run `tailrace resume {} --table {}`.", sink, table));
-    return note(state == State::copying ? "it is being copied, or waits for that" : "the sink does not have it yet",
-                "Verify again when `tailrace status` shows it as consistent.");
+        return Problem::warning("it is paused", fmt::format("Run `tailrace resume {} --table {}`.", sink, table));
+    return Problem::warning(
+        state == State::copying ? "it is being copied, or waits for that" : "the sink does not have it yet",
+        "Verify again when `tailrace status` shows it as consistent.");
 }
 
 SchemaPtr without_columns(const SchemaPtr& schema, std::span<const ColumnId> ignored) {
@@ -188,8 +185,8 @@ private:
         std::ranges::sort(undecided, is_shown_before);
         if (!undecided.empty()) {
             verdict_.notes.push_back(
-                note("undecided rows never held still, or a commit at the source was waiting for a standby",
-                     "Verify again."));
+                Problem::warning("undecided rows never held still, or a commit at the source was waiting for a standby",
+                                 "Verify again."));
         }
         verdict_.outcome = differences.empty()            ? Outcome::equal
                            : is_sure(differences.front()) ? Outcome::different
@@ -233,9 +230,9 @@ public:
             }
             refresh();
             if (failure->kind() == ErrorKind::passing && attempt < most_attempts) continue;
-            return {
-                .schema = table,
-                .notes = {note(failure->message(), failure->remedy().empty() ? "Verify again." : failure->remedy())}};
+            return {.schema = table,
+                    .notes = {Problem::warning(failure->message(),
+                                               failure->remedy().empty() ? "Verify again." : failure->remedy())}};
         }
     }
 
@@ -263,10 +260,11 @@ public:
             verdict = std::move(after);
         }
         if (verdict.outcome == Outcome::different) {
-            verdict.notes.push_back(note("the repair did not make it equal",
-                                         "Look for parked changes, and for triggers or other writers at the target."));
+            verdict.notes.push_back(
+                Problem::warning("the repair did not make it equal",
+                                 "Look for parked changes, and for triggers or other writers at the target."));
         } else if (keys.empty()) {
-            verdict.notes.push_back(note("the whole table was copied again"));
+            verdict.notes.push_back(Problem::warning("the whole table was copied again"));
         }
     }
 
@@ -295,7 +293,8 @@ private:
 
     TableVerdict try_compare(const SchemaPtr& listed, std::span<const KeyText> keys) {
         const CapturedTable* table = state_.find(listed->id);
-        if (table == nullptr) return {.schema = listed, .notes = {note("it is no longer captured", "Verify again.")}};
+        if (table == nullptr)
+            return {.schema = listed, .notes = {Problem::warning("it is no longer captured", "Verify again.")}};
         const SchemaPtr& schema = table->schema;
         const std::string name = schema->name.display();
         const std::optional<ShapePlan> plan = plan_of(schema);
@@ -305,13 +304,14 @@ private:
         if (plan->is_changelog()) {
             return {.schema = schema,
                     .outcome = Outcome::skipped,
-                    .notes = {note("it is a changelog, which the source has nothing to compare with")}};
+                    .notes = {Problem::warning("it is a changelog, which the source has nothing to compare with")}};
         }
 
         if (can_have_repeats(*plan->shape, *schema)) {
             return {.schema = schema,
                     .outcome = Outcome::skipped,
-                    .notes = {note("it has `dedupe`, and the source cannot say which of its rows were repeats")}};
+                    .notes = {
+                        Problem::warning("it has `dedupe`, and the source cannot say which of its rows were repeats")}};
         }
 
         TableVerdict verdict{.schema = schema};
@@ -329,13 +329,14 @@ private:
         for (const Column& column : plan->rows->columns) {
             if (!std::ranges::contains(holding.ignored, column.id)) continue;
             verdict.undelivered.push_back(column.name);
-            verdict.notes.push_back(note(fmt::format("column {} is not delivered, and was not compared", column.name)));
+            verdict.notes.push_back(
+                Problem::warning(fmt::format("column {} is not delivered, and was not compared", column.name)));
         }
         if (schema->inserts_only && verdict.outcome != Outcome::equal) {
-            verdict.notes.push_back(
-                note("only its inserts are captured, so each update or delete at the source leaves a difference",
-                     fmt::format("--repair leaves it alone. To make it equal, run `tailrace snapshot {} --sink {}`.",
-                                 name, sink_.name)));
+            verdict.notes.push_back(Problem::warning(
+                "only its inserts are captured, so each update or delete at the source leaves a difference",
+                fmt::format("--repair leaves it alone. To make it equal, run `tailrace snapshot {} --sink {}`.", name,
+                            sink_.name)));
         }
         return verdict;
     }

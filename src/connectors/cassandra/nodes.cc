@@ -16,10 +16,6 @@ constexpr std::string_view agent_prefix = "agent ";
 constexpr auto longest_silence = 15s;
 constexpr std::uint64_t percent_to_warn_at = 50;
 
-Problem warning(std::string message, std::string remedy) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 std::optional<Heartbeat> heartbeat_in(const std::filesystem::path& folder) {
     return read_whole_file(folder / heartbeat_name).and_then(&Heartbeat::decode);
 }
@@ -45,7 +41,7 @@ SourceHealth health_of_folders(const Address& address, const SourceOptions& opti
     const auto weigh = [&](const std::string& name, std::uint64_t bytes) {
         health.held_bytes = std::max(health.held_bytes.value_or(0), bytes);
         if (bytes * 100 <= settings.cdc_space * percent_to_warn_at) return;
-        health.warnings.push_back(warning(
+        health.warnings.push_back(Problem::warning(
             fmt::format("{} has over half of the {} that cdc_raw may hold, and when that is full Cassandra {}", name,
                         human_size(settings.cdc_space),
                         settings.blocks_writes ? "refuses writes to tables with CDC" : "deletes segments unread"),
@@ -59,14 +55,14 @@ SourceHealth health_of_folders(const Address& address, const SourceOptions& opti
             weigh("node " + name, heartbeat->held_bytes);
         ++heard;
         if (!is_silent(inbox)) continue;
-        health.warnings.push_back(warning(
+        health.warnings.push_back(Problem::warning(
             fmt::format("the agent of node {} is silent", name),
             fmt::format("Start it. If the node is gone for good, stop this source and delete {}.", inbox.string())));
     }
     if (heard < address.agents) {
         health.warnings.push_back(
-            warning(fmt::format("{} of {} have been heard from", heard, counted(address.agents, "agent")),
-                    "Give this tailrace --listen, and run `tailrace agent` on each node."));
+            Problem::warning(fmt::format("{} of {} have been heard from", heard, counted(address.agents, "agent")),
+                             "Give this tailrace --listen, and run `tailrace agent` on each node."));
     }
     health.room_bytes = settings.cdc_space - std::min(settings.cdc_space, health.held_bytes.value_or(0));
     return health;
@@ -262,8 +258,9 @@ Problems Nodes::warnings() const {
     Problems found;
     for (const auto& node : nodes_ | std::views::values) {
         for (const std::filesystem::path& claim : node->laggards()) {
-            found.push_back(warning(fmt::format("segments are kept for another reader, which has {}", claim.string()),
-                                    "Run that source or agent. If it is gone for good, delete the file."));
+            found.push_back(
+                Problem::warning(fmt::format("segments are kept for another reader, which has {}", claim.string()),
+                                 "Run that source or agent. If it is gone for good, delete the file."));
         }
     }
     return found;

@@ -90,12 +90,10 @@ private:
         }
         if (!captured.why_stale.empty()) captured.note.generation = random_hex(generation_digits);
         if (table.has_server_masks) {
-            result_.warnings.push_back(
-                {fmt::format("table {} has masked columns, which a role without UNMASK would copy masked",
-                             name.display()),
-                 "Grant the role UNMASK on it, if it has not.",
-                 {},
-                 Problem::Severity::warning});
+            result_.warnings.push_back(Problem::warning(
+                fmt::format("table {} has masked columns, which a role without UNMASK would copy masked",
+                            name.display()),
+                "Grant the role UNMASK on it, if it has not."));
         }
         result_.tables.push_back(std::move(captured));
         return std::nullopt;
@@ -135,10 +133,8 @@ Problems review_folder(const std::filesystem::path& folder, const NodeSettings& 
                      "Run as Cassandra's user, or give this one the right to write there."}};
         }
         if (!is_empty) return {};
-        return {{fmt::format("{} has no segment", folder.string()),
-                 "Check that it is what cdc_raw_directory in cassandra.yaml names.",
-                 {},
-                 Problem::Severity::warning}};
+        return {Problem::warning(fmt::format("{} has no segment", folder.string()),
+                                 "Check that it is what cdc_raw_directory in cassandra.yaml names.")};
     } catch (const Error& error) {
         return {Problem::from(error)};
     }
@@ -182,9 +178,9 @@ Problems review_cluster(const Cluster& cluster, const NodeSettings& settings, co
         found.push_back(
             {"the node does not have CDC turned on", "Set cdc_enabled: true in each node's cassandra.yaml."});
     if (!settings.are_known) {
-        found.push_back({"the node's settings cannot be read, so Cassandra's defaults are assumed",
-                         "Run:", fmt::format("GRANT SELECT ON system_views.settings TO {};", quote(address.user)),
-                         Problem::Severity::warning});
+        found.push_back(
+            Problem::warning("the node's settings cannot be read, so Cassandra's defaults are assumed",
+                             "Run:", fmt::format("GRANT SELECT ON system_views.settings TO {};", quote(address.user))));
     }
     if (!keyspace.is_durable) {
         found.push_back(

@@ -23,10 +23,6 @@ constexpr auto turn_period = 1s;
 // Long enough for a reader that polls to get in.
 constexpr auto shortest_rest = 30ms;
 
-Problem warning(std::string message, std::string remedy, std::string sql = {}) {
-    return {std::move(message), std::move(remedy), std::move(sql), Problem::Severity::warning};
-}
-
 Problems warnings_about(OpenFile& file, const std::vector<Claim>& claims) {
     Problems warnings;
     for (const Claim& claim : claims) {
@@ -44,9 +40,9 @@ Problems warnings_about(OpenFile& file, const std::vector<Claim>& claims) {
                 fmt::format("ALTER TABLE {} DROP COLUMN {};", file.name_of(claim.name), quoted_name(column))));
         }
         if (claim.name != claim.schema->name) {
-            warnings.push_back(warning(fmt::format("table {} is {} at the target, since another has its name",
-                                                   claim.schema->name.display(), name),
-                                       "Resume any table that is paused."));
+            warnings.push_back(Problem::warning(fmt::format("table {} is {} at the target, since another has its name",
+                                                            claim.schema->name.display(), name),
+                                                "Resume any table that is paused."));
         }
         if (claim.adopted) warnings.push_back(adopted_warning("table " + name + " was"));
         if (const auto computed = warn_of_computed(*claim.schema)) warnings.push_back(*computed);
@@ -234,8 +230,9 @@ public:
             });
         } catch (const Error& error) {
             const bool is_in_use = error.kind() == ErrorKind::passing;
-            problems.push_back(is_in_use ? warning(error.message() + ", so its tables were not checked", error.remedy())
-                                         : Problem::from(error));
+            problems.push_back(
+                is_in_use ? Problem::warning(error.message() + ", so its tables were not checked", error.remedy())
+                          : Problem::from(error));
         }
         return problems;
     }

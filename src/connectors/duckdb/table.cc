@@ -106,11 +106,9 @@ std::optional<Problem> warn_of_computed(const TableSchema& schema) {
     names.reserve(schema.computed.size());
     for (const ComputedColumn& column : schema.computed) names.push_back(quoted_name(column.name));
     if (names.empty()) return std::nullopt;
-    return Problem{fmt::format("table {} goes to DuckDB without {}: the source does not send generated values",
-                               schema.name.display(), join(names)),
-                   "Compute them in a view.",
-                   {},
-                   Problem::Severity::warning};
+    return Problem::warning(fmt::format("table {} goes to DuckDB without {}: the source does not send generated values",
+                                        schema.name.display(), join(names)),
+                            "Compute them in a view.");
 }
 
 Destination Destination::of(OpenFile& file, const TableName& name, const SchemaPtr& schema) {

@@ -57,11 +57,9 @@ public:
     SourceHealth watch_catalog() override {
         SourceHealth health{.held_bytes = 0};
         if (has_other_settings_) {
-            health.warnings.push_back(
-                {fmt::format("reader {} is idle, since its settings are not those of its source", link_.name),
-                 "Give every worker the same values for the references in the source's url and masks.",
-                 {},
-                 Problem::Severity::warning});
+            health.warnings.push_back(Problem::warning(
+                fmt::format("reader {} is idle, since its settings are not those of its source", link_.name),
+                "Give every worker the same values for the references in the source's url and masks."));
         }
         return health;
     }

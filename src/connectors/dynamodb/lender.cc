@@ -139,11 +139,10 @@ Problems Lender::warnings() const {
     for (const Reader& reader : readers_) {
         const std::optional<Error> trouble = reader.inbox.trouble();
         if (!trouble && !reader.is_silent) continue;
-        warnings.push_back({fmt::format("reader {} {}, so the source polls its share of the shards", reader.link.name,
-                                        trouble ? "cannot be heard (" + trouble->message() + ")" : "does not answer"),
-                            "Nothing is lost. `tailrace status` shows what has become of that reader.",
-                            {},
-                            Problem::Severity::warning});
+        warnings.push_back(
+            Problem::warning(fmt::format("reader {} {}, so the source polls its share of the shards", reader.link.name,
+                                         trouble ? "cannot be heard (" + trouble->message() + ")" : "does not answer"),
+                             "Nothing is lost. `tailrace status` shows what has become of that reader."));
     }
     return warnings;
 }

@@ -99,7 +99,7 @@ private:
 
     [[nodiscard]] Problem problem_of(const Error& error) const {
         if (error.code() != error_code::history_gap || !options_.recopies_after_gap) return Problem::from(error);
-        return {error.message(), "None is needed: the table will be scanned again.", {}, Problem::Severity::warning};
+        return Problem::warning(error.message(), "None is needed: the table will be scanned again.");
     }
 
     // It costs one read unit.

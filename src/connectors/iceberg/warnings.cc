@@ -6,21 +6,14 @@
 #include "query/sql_text.h"
 
 namespace tailrace::iceberg {
-namespace {
-
-Problem warning(std::string message, std::string remedy) {
-    return {.message = std::move(message), .remedy = std::move(remedy), .severity = Problem::Severity::warning};
-}
-
-}  // namespace
 
 Problems warnings_about(const TableSchema& schema) {
     Problems warnings;
     for (const ComputedColumn& column : schema.computed) {
-        warnings.push_back(
-            warning(fmt::format("table {} goes to Iceberg without {}: the source does not send generated values",
-                                schema.name.display(), quoted_name(column.name)),
-                    "Compute it in a view."));
+        warnings.push_back(Problem::warning(
+            fmt::format("table {} goes to Iceberg without {}: the source does not send generated values",
+                        schema.name.display(), quoted_name(column.name)),
+            "Compute it in a view."));
     }
     return warnings;
 }
@@ -36,22 +29,23 @@ Problems warnings_about(const Claim& claim, std::span<const std::string> kept, b
         if (const auto field = claim.fields.find(column.id);
             field == claim.fields.end() || field->second != not_written)
             continue;
-        warnings.push_back(warning(
+        warnings.push_back(Problem::warning(
             fmt::format("column {} of table {} is ignored, since the target lacks it", quoted_name(column.name), name),
             "To catch up, go back to on_schema_change: evolve, and run `tailrace snapshot`."));
     }
     if (claim.name != claim.schema->name) {
-        warnings.push_back(warning(fmt::format("table {} is {} at the target", claim.schema->name.display(), name),
-                                   "If another has its name, resume any table that is paused."));
+        warnings.push_back(
+            Problem::warning(fmt::format("table {} is {} at the target", claim.schema->name.display(), name),
+                             "If another has its name, resume any table that is paused."));
     }
     if (claim.is_adopted) warnings.push_back(adopted_warning(fmt::format("table {} was", name)));
     if (claim.is_broken) {
-        warnings.push_back(warning(fmt::format("target table {} is not as this sink left it", name),
-                                   "Unless a copy is under way, run `tailrace snapshot`."));
+        warnings.push_back(Problem::warning(fmt::format("target table {} is not as this sink left it", name),
+                                            "Unless a copy is under way, run `tailrace snapshot`."));
     }
     if (has_other_writer)
-        warnings.push_back(warning(fmt::format("another writer has changed rows of target table {}", name),
-                                   "`tailrace verify` compares them, and `tailrace snapshot` copies them."));
+        warnings.push_back(Problem::warning(fmt::format("another writer has changed rows of target table {}", name),
+                                            "`tailrace verify` compares them, and `tailrace snapshot` copies them."));
     return warnings;
 }
 

@@ -15,8 +15,7 @@ namespace {
 
 Problems warn_if_none(const Topics& topics) {
     if (!topics.empty()) return {};
-    return {
-        {"no topic is selected yet", "Check ?topics= in the address, and --tables.", {}, Problem::Severity::warning}};
+    return {Problem::warning("no topic is selected yet", "Check ?topics= in the address, and --tables.")};
 }
 
 std::string identity_of(Client& client, const SourceOptions& options, const CaptureState& state) {

@@ -209,12 +209,11 @@ private:
         for (const Sequence& sequence : at_source) {
             if (std::ranges::none_of(sequence.columns, feeds_it)) continue;
             if (!sequence.state) {
-                result.problems.push_back({fmt::format("the source's sequence {} may not be read, so the "
-                                                       "AUTO_INCREMENT of {} is only past its column's values",
-                                                       sequence.name, table.name.display()),
-                                           "At the source, grant the role SELECT on it.",
-                                           {},
-                                           Problem::Severity::warning});
+                result.problems.push_back(
+                    Problem::warning(fmt::format("the source's sequence {} may not be read, so the "
+                                                 "AUTO_INCREMENT of {} is only past its column's values",
+                                                 sequence.name, table.name.display()),
+                                     "At the source, grant the role SELECT on it."));
             } else if (sequence.rises && sequence.state->value > 0) {
                 next = std::max(next,
                                 static_cast<std::uint64_t>(sequence.state->value) + (sequence.state->is_used ? 1 : 0));

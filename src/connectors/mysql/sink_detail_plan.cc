@@ -249,10 +249,10 @@ Problems DetailPlan::stricter_than_source() const {
             return is_served_by(detail, with_it) && !is_served_by(detail, {.columns = table_.columns});
         };
         if (is_wanted(matches)) return;
-        problems.push_back({fmt::format("{} {} of {} is not so at the source, and could refuse the application's rows",
-                                        noun_for(kind), quote(name), setting_.name.display()),
-                            "Run at the target:", fmt::format("ALTER TABLE {} {};", quote(setting_.name), removal),
-                            Problem::Severity::warning});
+        problems.push_back(
+            Problem::warning(fmt::format("{} {} of {} is not so at the source, and could refuse the application's rows",
+                                         noun_for(kind), quote(name), setting_.name.display()),
+                             "Run at the target:", fmt::format("ALTER TABLE {} {};", quote(setting_.name), removal)));
     };
     std::vector<std::string> key;
     key.reserve(setting_.schema.key.size());

@@ -70,7 +70,7 @@ std::optional<std::string> TargetDetails::objection_to(const DetailPlan& plan, c
 void TargetDetails::create(const Work& work, std::span<const TableDetail> some, Writes writes, Problems& warnings) {
     const TableName& name = work.table.name;
     const auto warn = [&](std::string message, std::string remedy, std::string sql = {}) {
-        warnings.push_back({std::move(message), std::move(remedy), std::move(sql), Problem::Severity::warning});
+        warnings.push_back(Problem::warning(std::move(message), std::move(remedy), std::move(sql)));
     };
     DetailPlan plan = plan_for(work, writes);
     std::vector<std::string> put_off;

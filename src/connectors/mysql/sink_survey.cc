@@ -34,11 +34,9 @@ std::optional<Problem> warn_of_scans(const TableSchema& schema, const TargetTabl
                                    [&](const std::string& name) { return same_column_name(name, index.columns[0]); });
     };
     if (schema.key_kind != KeyKind::strict || std::ranges::any_of(table.indexes, leads_with_key)) return std::nullopt;
-    return Problem{
+    return Problem::warning(
         fmt::format("target table {} has no index on {}, so each change will scan it", table.name.display(), join(key)),
-        "Add one.",
-        {},
-        Problem::Severity::warning};
+        "Add one.");
 }
 
 Problems check_fit(const Candidate& candidate) {
@@ -142,11 +140,11 @@ private:
                 "Run at the target:", "SET GLOBAL binlog_format = 'ROW';"});
         }
         if (settings_["innodb_flush_log_at_trx_commit"] == "0" || settings_["innodb_flush_log_at_trx_commit"] == "2") {
-            add(Problem{
+            add(Problem::warning(
                 fmt::format("target {} does not flush its commits: after a power cut there, the sink may need a "
                             "part of the log that has been freed, and then a new copy",
                             label),
-                "Run at the target:", "SET GLOBAL innodb_flush_log_at_trx_commit = 1;", Problem::Severity::warning});
+                "Run at the target:", "SET GLOBAL innodb_flush_log_at_trx_commit = 1;"));
         }
     }
 

@@ -36,10 +36,6 @@ using Chunks = Claim::Chunks;
 // The user may alter a table too.
 constexpr std::chrono::seconds look_period{5};
 
-Problem caution(std::string message, std::string remedy) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 }  // namespace
 
 void SinkTables::load(const LogId& log) {
@@ -73,16 +69,17 @@ Problems SinkTables::warnings() const {
         }
         for (const Column& column : claim.schema->columns) {
             if (!layout.skipped.contains(column.id)) continue;
-            warnings.push_back(
-                caution(fmt::format("target table {} goes without column {}: that change was ignored", name,
-                                    quote(column.name)),
-                        fmt::format("To catch up, set on_schema_change: evolve and run `tailrace snapshot {}`.",
-                                    claim.schema->name.display())));
+            warnings.push_back(Problem::warning(
+                fmt::format("target table {} goes without column {}: that change was ignored", name,
+                            quote(column.name)),
+                fmt::format("To catch up, set on_schema_change: evolve and run `tailrace snapshot {}`.",
+                            claim.schema->name.display())));
         }
         if (layout.name != writer_.server.place_of(claim.schema->name, feed_.database)) {
-            warnings.push_back(caution(fmt::format("table {} is {} at the target", claim.schema->name.display(), name),
-                                       layout.is_aside ? "Another has its name. Resume any table that is paused."
-                                                       : "To have it renamed, set on_schema_change: evolve."));
+            warnings.push_back(
+                Problem::warning(fmt::format("table {} is {} at the target", claim.schema->name.display(), name),
+                                 layout.is_aside ? "Another has its name. Resume any table that is paused."
+                                                 : "To have it renamed, set on_schema_change: evolve."));
         }
         if (details_left_out_.contains(id)) warnings.append_range(details_left_out_.at(id));
         if (claim.is_adopted) warnings.push_back(adopted_warning("table " + name + " was"));

@@ -284,11 +284,9 @@ std::optional<Problem> warn_of_computed(const TableSchema& schema) {
     names.reserve(schema.computed.size());
     for (const ComputedColumn& column : schema.computed) names.push_back(quote(column.name));
     if (names.empty()) return std::nullopt;
-    return Problem{fmt::format("table {} goes to MySQL without {}: the source does not send generated values",
-                               schema.name.display(), join(names)),
-                   "Add them at the target as generated columns.",
-                   {},
-                   Problem::Severity::warning};
+    return Problem::warning(fmt::format("table {} goes to MySQL without {}: the source does not send generated values",
+                                        schema.name.display(), join(names)),
+                            "Add them at the target as generated columns.");
 }
 
 Problem names_collide(const TableName& one, const TableName& other, const TableName& place) {

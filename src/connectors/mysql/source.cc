@@ -68,13 +68,11 @@ std::unique_ptr<SourceContext> reach(const Address& address, const SourceOptions
 }
 
 Problem statement_warning(const FilePlace& at) {
-    return {
+    return Problem::warning(
         fmt::format("at {}, a statement was logged without its rows, so whatever a trigger or function then wrote to "
                     "captured tables is missing",
                     at.text()),
-        "Keep sessions from setting another binlog_format than ROW, and run `tailrace verify --repair`.",
-        {},
-        Problem::Severity::warning};
+        "Keep sessions from setting another binlog_format than ROW, and run `tailrace verify --repair`.");
 }
 
 class BinlogSession final : public SourceSession {
@@ -156,13 +154,11 @@ private:
     // The count is rounded, so that it is not said anew for each row.
     [[nodiscard]] Problem date_warning(std::uint64_t count) const {
         const bool nulls = context_->address.nulls_impossible_dates;
-        return {
+        return Problem::warning(
             fmt::format("at least {} like 0000-00-00 since the start, which the calendar lacks, {}",
                         counted(std::bit_floor(count), "date"), nulls ? "became NULL" : "went into the log as text"),
             nulls ? "Correct them at the source."
-                  : "Correct them at the source, or put zero_dates=null in its address.",
-            {},
-            Problem::Severity::warning};
+                  : "Correct them at the source, or put zero_dates=null in its address.");
     }
 
     const std::unique_ptr<SourceContext> context_;

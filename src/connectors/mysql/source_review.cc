@@ -17,10 +17,6 @@
 namespace tailrace::mysql {
 namespace {
 
-Problem as_warning(std::string message, std::string remedy = {}) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 bool has_cascade(Connection& connection, const TableName& name) {
     Tokens tokens{connection.query("SHOW CREATE TABLE " + quote(name)).front()[1]};
     for (; !tokens.at_end(); tokens.take()) {
@@ -110,14 +106,14 @@ private:
         for (const TablePattern& pattern : context_.options.tables.exclude) {
             if (pattern.is_exact() && !matches_any(pattern)) {
                 problems_.push_back(
-                    as_warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
-                               "Check its spelling, database and quotes."));
+                    Problem::warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
+                                     "Check its spelling, database and quotes."));
             }
         }
         if (tables_.empty() && problems_.empty()) {
             problems_.push_back(
-                as_warning(fmt::format("database {} has no table to capture yet", database_),
-                           "Check that the address names the right database, and that the user may read it."));
+                Problem::warning(fmt::format("database {} has no table to capture yet", database_),
+                                 "Check that the address names the right database, and that the user may read it."));
         }
     }
 
@@ -177,7 +173,7 @@ private:
             }
         }
         if (children.empty()) return;
-        problems_.push_back(as_warning(
+        problems_.push_back(Problem::warning(
             fmt::format("the binlog does not show what a foreign key's CASCADE or SET NULL does to the rows of {}",
                         join(children)),
             "Have the application change those rows itself, or run `tailrace verify --repair` regularly."));
@@ -237,7 +233,7 @@ std::optional<Problem> obstacle_to(const TableName& name, const CatalogTable& ta
         return Problem{fmt::format("table {} {}", name.display(), table.obstacle),
                        "Change that, or leave it out with --exclude."};
     if (table.layout.key.empty() && context.options.keyless == KeylessPolicy::skip)
-        return as_warning(fmt::format("table {} has no key, and is skipped", name.display()));
+        return Problem::warning(fmt::format("table {} has no key, and is skipped", name.display()));
     if (table.layout.key.empty() && !table.has_transactions) {
         return Problem{
             fmt::format("table {} has neither a key nor transactions, so no copy of it could be exact", name.display()),

@@ -141,10 +141,10 @@ private:
     void check_retention() {
         const std::uint64_t seconds = parse_number<std::uint64_t>(settings_["binlog_expire_logs_seconds"]).value_or(0);
         if (seconds == 0 || seconds >= short_retention_seconds) return;
-        problems_.push_back(
-            {fmt::format("the server keeps its binlog for only {}, and a longer stop or copy leaves a gap",
-                         human_duration(static_cast<double>(seconds))),
-             how_to_set(), set("binlog_expire_logs_seconds", "604800"), Problem::Severity::warning});
+        problems_.push_back(Problem::warning(
+            fmt::format("the server keeps its binlog for only {}, and a longer stop or copy leaves a gap",
+                        human_duration(static_cast<double>(seconds))),
+            how_to_set(), set("binlog_expire_logs_seconds", "604800")));
     }
 
     const SourceContext& context_;
@@ -196,11 +196,9 @@ Resumption::Resumption(const BinlogPosition& from, const SourceContext& context)
     }
     if (!fault.empty()) broken = history_gap(std::move(fault));
     if (has_file && file == files.begin() && files.size() > 2) {
-        warnings.push_back(
-            {fmt::format("the log's position is in {}, the oldest binlog that the server keeps", from.place.file),
-             "Let tailrace catch up before that is purged.",
-             {},
-             Problem::Severity::warning});
+        warnings.push_back(Problem::warning(
+            fmt::format("the log's position is in {}, the oldest binlog that the server keeps", from.place.file),
+            "Let tailrace catch up before that is purged."));
     }
 }
 

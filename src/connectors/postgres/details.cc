@@ -142,8 +142,9 @@ public:
                 const auto is_same = [&](const auto& each) { return is_same_rule(own, *each.second); };
                 if (!can_refuse_rows(own) || std::any_of(first, last, is_same)) continue;
                 own.table = id;
-                problems.push_back({describe(own) + " is not so at the source, and could refuse the application's rows",
-                                    "Run at the target:", removal_of(own, table.name), Problem::Severity::warning});
+                problems.push_back(Problem::warning(
+                    describe(own) + " is not so at the source, and could refuse the application's rows",
+                    "Run at the target:", removal_of(own, table.name)));
             }
         }
         return problems;
@@ -264,26 +265,23 @@ Problems create_details(Connection& connection, std::span<const TableDetail> det
         if (!planner.is_missing(detail)) continue;
         if (has_no_like(detail)) {
             if (writes == Writes::have_stopped || planner.has_some_default_for(detail)) continue;
-            warnings.push_back({planner.describe(detail) + " is left out: Postgres has nothing that means the same",
-                                fmt::format("If the application needs it, make its like yourself. The source has: {}",
-                                            native_sql_of(detail)),
-                                {},
-                                Problem::Severity::warning});
+            warnings.push_back(
+                Problem::warning(planner.describe(detail) + " is left out: Postgres has nothing that means the same",
+                                 fmt::format("If the application needs it, make its like yourself. The source has: {}",
+                                             native_sql_of(detail))));
             continue;
         }
         if (writes == Writes::continue_to_arrive && planner.would_change_rows(detail)) {
-            warnings.push_back(
-                {planner.describe(detail) + " is put off, since its action would change rows at the target",
-                 "`tailrace cutover` creates it.",
-                 {},
-                 Problem::Severity::warning});
+            warnings.push_back(Problem::warning(
+                planner.describe(detail) + " is put off, since its action would change rows at the target",
+                "`tailrace cutover` creates it."));
             continue;
         }
         const std::string sql = planner.statements(detail);
         if (const auto objection = sql.empty() ? std::nullopt : attempt(connection, sql)) {
-            warnings.push_back(
-                {fmt::format("{} could not be created: {}", planner.describe(detail), objection->message()),
-                 "Mend that, and run at the target:", sql, Problem::Severity::warning});
+            warnings.push_back(Problem::warning(
+                fmt::format("{} could not be created: {}", planner.describe(detail), objection->message()),
+                "Mend that, and run at the target:", sql));
         }
     }
     connection.execute(restore_settings);

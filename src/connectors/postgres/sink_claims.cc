@@ -19,10 +19,6 @@ constexpr const char* name_query =
 constexpr const char* indexes_query =
     "SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = $1";
 
-Problem warning(std::string message, std::string remedy, std::string sql = {}) {
-    return {std::move(message), std::move(remedy), std::move(sql), Problem::Severity::warning};
-}
-
 bool is_kept(const Claim& claim, const Layout::Place& place) {
     return claim.schema && !has_column(*claim.schema, place.id);
 }
@@ -126,7 +122,7 @@ Problems Claims::warnings() const {
     for (const auto& [id, claim] : claims_) {
         if (claim.adopted) adopted.push_back(claim.name.display());
         if (claim.layout.lag == Layout::Lag::behind) {
-            warnings.push_back(warning(
+            warnings.push_back(Problem::warning(
                 fmt::format("a schema change was ignored, so target table {} has other names or fewer columns than the "
                             "source's",
                             claim.name.display()),

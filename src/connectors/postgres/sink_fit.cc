@@ -138,15 +138,13 @@ Problems check_fit(const TargetTable& table, const TableSchema& schema, std::str
     }
     check_columns(table, schema, problems);
     if (table.has_triggers || table.follows_parents) {
-        problems.push_back(
-            {fmt::format("target table {} has {}, which will act on replicated rows and can make them differ from "
-                         "the source's",
-                         name, table.has_triggers ? "triggers" : "cascading foreign keys"),
-             fmt::format("To turn that off for tailrace, let role {} set session_replication_role (from Postgres 15: "
-                         "GRANT SET ON PARAMETER).",
-                         quote(role)),
-             {},
-             Problem::Severity::warning});
+        problems.push_back(Problem::warning(
+            fmt::format("target table {} has {}, which will act on replicated rows and can make them differ from "
+                        "the source's",
+                        name, table.has_triggers ? "triggers" : "cascading foreign keys"),
+            fmt::format("To turn that off for tailrace, let role {} set session_replication_role (from Postgres 15: "
+                        "GRANT SET ON PARAMETER).",
+                        quote(role))));
     }
     return problems;
 }

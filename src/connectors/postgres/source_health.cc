@@ -25,28 +25,26 @@ SELECT pg_is_in_recovery(),
 FROM regexp_split_to_table(lower(current_setting('synchronized_standby_slots', true)), '[\s,"]+') awaited
 WHERE awaited <> '')";
 
-Problem warning(std::string message, std::string remedy) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 std::optional<Problem> wal_warning(const std::string& name, const Slot& slot, const Surroundings& server) {
     const std::string make_room =
         "Let the sync catch up, end any long transaction at the source, or raise max_slot_wal_keep_size. A slot that "
         "is lost takes a new copy of every table.";
     if (slot.unreserved) {
-        return warning(fmt::format("replication slot {} holds more WAL than max_slot_wal_keep_size allows, and may be "
-                                   "lost at the next checkpoint",
-                                   name),
-                       make_room);
+        return Problem::warning(
+            fmt::format("replication slot {} holds more WAL than max_slot_wal_keep_size allows, and may be "
+                        "lost at the next checkpoint",
+                        name),
+            make_room);
     }
     if (slot.room_bytes && server.keep_limit_bytes && *slot.room_bytes < *server.keep_limit_bytes / low_room_divisor) {
-        return warning(fmt::format("replication slot {} has little room left under max_slot_wal_keep_size = {}", name,
-                                   human_size(*server.keep_limit_bytes)),
-                       make_room);
+        return Problem::warning(
+            fmt::format("replication slot {} has little room left under max_slot_wal_keep_size = {}", name,
+                        human_size(*server.keep_limit_bytes)),
+            make_room);
     }
     if (const std::uint64_t much = server.usual_wal_bytes * much_wal_factor;
         !server.keep_limit_bytes && slot.held_bytes > much) {
-        return warning(
+        return Problem::warning(
             fmt::format("replication slot {} holds more than {} of WAL, and nothing limits it", name, human_size(much)),
             "Let the sync catch up, end any long transaction at the source, or drop the source. Set "
             "max_slot_wal_keep_size to protect its disk.");
@@ -57,23 +55,24 @@ std::optional<Problem> wal_warning(const std::string& name, const Slot& slot, co
 std::optional<Problem> failover_warning(const std::string& name, const Slot& slot, const Surroundings& server,
                                         bool expects_failover) {
     if (slot.failover && !server.absent_standbys.empty()) {
-        return warning(
+        return Problem::warning(
             fmt::format("the stream is held back: synchronized_standby_slots names {}, which no standby uses",
                         server.absent_standbys),
             "Bring that standby back, or take it out of the setting.");
     }
     if (expects_failover && server.version < 17) {
-        return warning(
+        return Problem::warning(
             fmt::format("before version 17, Postgres does not carry replication slot {} over a failover", name),
             "Have the cluster's manager copy the slot, or run with --on-gap recopy.");
     }
     if (expects_failover && !server.has_standby_with_slots) {
-        return warning(fmt::format("no standby has a copy of replication slot {}, so a failover would lose it", name),
-                       "On the standby, set sync_replication_slots = on, hot_standby_feedback = on, primary_slot_name, "
-                       "and a dbname in primary_conninfo.");
+        return Problem::warning(
+            fmt::format("no standby has a copy of replication slot {}, so a failover would lose it", name),
+            "On the standby, set sync_replication_slots = on, hot_standby_feedback = on, primary_slot_name, "
+            "and a dbname in primary_conninfo.");
     }
     if (slot.failover && server.has_standby_with_slots && !server.waits_for_standbys) {
-        return warning(
+        return Problem::warning(
             "synchronized_standby_slots is empty, so the log may get ahead of the standby, and a failover "
             "would then leave a gap",
             "On the primary, name the standby's physical slot in that setting.");
@@ -100,11 +99,12 @@ Problems slot_warnings(const std::string& name, const std::optional<Slot>& slot,
                        bool expects_failover) {
     Problems warnings;
     if (server.standby && !server.sends_feedback) {
-        warnings.push_back(warning("the source is a standby whose primary may remove catalog rows that the slot needs",
-                                   "On the standby, set hot_standby_feedback = on and primary_slot_name."));
+        warnings.push_back(
+            Problem::warning("the source is a standby whose primary may remove catalog rows that the slot needs",
+                             "On the standby, set hot_standby_feedback = on and primary_slot_name."));
     }
     if (!server.standby && !server.synchronous_standbys.empty()) {
-        warnings.push_back(warning(
+        warnings.push_back(Problem::warning(
             fmt::format("synchronous_standby_names = {} matches tailrace: the application's commits may wait for it, "
                         "and be released by it though no standby has them",
                         literal(server.synchronous_standbys)),

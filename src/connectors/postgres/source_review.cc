@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::string_view default_schema = "public";
 
-Problem warning(std::string message, std::string remedy = {}) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 bool is_signal_table(const TableName& name, const SourceOptions& options) {
     return options.signal_table && options.signal_table->matches(name, default_schema);
 }
@@ -123,10 +119,10 @@ private:
         if (!is_still_selected(known)) {
             result_.removals.push_back(id);
             result_.warnings.push_back(
-                warning(fmt::format("table {} is no longer selected, so it {} and its copies stay as they are",
-                                    known.schema->name.display(),
-                                    catalog_.by_triggers ? "loses its triggers" : "leaves the publication"),
-                        "To follow it again later, drop it at each target first."));
+                Problem::warning(fmt::format("table {} is no longer selected, so it {} and its copies stay as they are",
+                                             known.schema->name.display(),
+                                             catalog_.by_triggers ? "loses its triggers" : "leaves the publication"),
+                                 "To follow it again later, drop it at each target first."));
             return;
         }
         if (!known.in_log && (!catalog_.tables.contains(id) || !review_table(catalog_, known).stops.empty())) {
@@ -139,7 +135,7 @@ private:
         const SourceTable& table = catalog_.tables.at(id);
         if (schema->inserts_only &&
             (options_.keyless != KeylessPolicy::insert_only || leaves_without_identity(table, catalog_).empty())) {
-            result_.warnings.push_back(warning(
+            result_.warnings.push_back(Problem::warning(
                 fmt::format("table {} is captured insert-only: its updates and deletes are not copied",
                             schema->name.display()),
                 "To copy them too, give it a key, run once with --exclude, drop it at the target, and run again."));
@@ -237,8 +233,8 @@ private:
         const std::vector<const Relation*> lacking = leaves_without_identity(table, catalog_);
         const KeylessPolicy policy = options_.keyless;
         if (!lacking.empty() && policy == KeylessPolicy::skip) {
-            result_.warnings.push_back(
-                warning(fmt::format("table {} has no replica identity, and is skipped", table.root().name.display())));
+            result_.warnings.push_back(Problem::warning(
+                fmt::format("table {} has no replica identity, and is skipped", table.root().name.display())));
             return;
         }
         const TableSchema inherited = concealed_as_partition(table);
@@ -329,14 +325,14 @@ private:
             const auto matches = [&](const TableName& name) { return pattern.matches(name, default_schema); };
             if (!pattern.is_exact() || std::ranges::any_of(catalog_.listed, matches, &ListedRelation::name)) continue;
             result_.warnings.push_back(
-                warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
-                        "Check its spelling, schema and quotes."));
+                Problem::warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
+                                 "Check its spelling, schema and quotes."));
         }
         if (result_.tables.empty() && result_.warnings.empty() && result_.refusals.empty() && result_.stops.empty() &&
             keyless_names_.empty()) {
             result_.warnings.push_back(
-                warning(fmt::format("database {} has no table to capture yet", catalog_.database),
-                        "Check that the address names the right database."));
+                Problem::warning(fmt::format("database {} has no table to capture yet", catalog_.database),
+                                 "Check that the address names the right database."));
         }
     }
 

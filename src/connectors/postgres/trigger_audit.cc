@@ -189,12 +189,10 @@ std::string numbering_by_wal(const std::string& schema) {
 }
 
 Problem lastval_warning() {
-    return {
+    return Problem::warning(
         "the triggers have to number their rows by a sequence, so after a write to a captured table lastval() does not "
         "give the application's own number",
-        "Let the role call pg_current_wal_insert_lsn(), or have the application use RETURNING or currval().",
-        {},
-        Problem::Severity::warning};
+        "Let the role call pg_current_wal_insert_lsn(), or have the application use RETURNING or currval().");
 }
 
 // A sequence leaves no dead rows, and with an xid the commit waits for the disk.

@@ -122,10 +122,10 @@ public:
             const std::string sql = placed.drop_of_rows + placed.drop_of_truncate;
             if (sql.empty() || (placed.owned && !run(sql, "taking triggers from " + placed.name.display()))) continue;
             result_.warnings.push_back(
-                {fmt::format("table {} is not captured, but keeps its triggers while it is in use "
-                             "or is another role's",
-                             placed.name.display()),
-                 "To remove them now, run as its owner:", sql, Problem::Severity::warning});
+                Problem::warning(fmt::format("table {} is not captured, but keeps its triggers while it is in use "
+                                             "or is another role's",
+                                             placed.name.display()),
+                                 "To remove them now, run as its owner:", sql));
         }
         return std::move(result_);
     }

@@ -80,8 +80,7 @@ public:
     SourceHealth health() override {
         const std::unique_ptr<Connection> control = connect_control(address_, options_, {});
         if (!read_audit_state(*control, schema_).installation.empty()) return {audit_bytes(*control, schema_)};
-        return {0,
-                {{"its audit table is missing", "`tailrace check` says what to do.", {}, Problem::Severity::warning}}};
+        return {0, {Problem::warning("its audit table is missing", "`tailrace check` says what to do.")}};
     }
 
     [[nodiscard]] std::string footprint() const override {
@@ -143,13 +142,11 @@ private:
         for (const Problems* some : {&tables.stops, &tables.refusals, &tables.warnings})
             found.problems.append_range(*some);
         if (const std::string readers = control.query(all_readers_query).first().text(); !readers.empty()) {
-            found.problems.push_back(
-                {fmt::format("through pg_read_all_data, {} can call the functions of schema {}, and so send made-up "
-                             "changes to the targets",
-                             readers, schema_),
-                 "Unless those roles are trusted, grant them SELECT on tables instead.",
-                 {},
-                 Problem::Severity::warning});
+            found.problems.push_back(Problem::warning(
+                fmt::format("through pg_read_all_data, {} can call the functions of schema {}, and so send made-up "
+                            "changes to the targets",
+                            readers, schema_),
+                "Unless those roles are trusted, grant them SELECT on tables instead."));
         }
         found.tables = std::move(tables.tables);
         found.lineage = read_lineage(control, found.tables);

@@ -29,10 +29,6 @@ TableName admitted_as(const CapturedTable& known) {
     return {std::string(usual_schema), Note::decode(known).admitted_as};
 }
 
-Problem warning(std::string message, std::string remedy = {}) {
-    return {std::move(message), std::move(remedy), {}, Problem::Severity::warning};
-}
-
 class Reviewer {
 public:
     Reviewer(const std::vector<Table>& tables, const CaptureState& state, const SourceOptions& options,
@@ -59,7 +55,7 @@ public:
         }
         if (tables_.empty())
             result_.warnings.push_back(
-                warning("the file has no table to capture yet", "Check that it is the right one."));
+                Problem::warning("the file has no table to capture yet", "Check that it is the right one."));
         result_.statements.insert(0, drops_);
         return std::move(result_);
     }
@@ -112,7 +108,7 @@ private:
             drop_triggers(table);
             if (known == nullptr) return;
             result_.removals.push_back(known->schema->id);
-            result_.warnings.push_back(warning(
+            result_.warnings.push_back(Problem::warning(
                 fmt::format("table {} is no longer selected, so it loses its triggers and its copies stay as they are",
                             name.display()),
                 "To follow it again later, drop it at each target first."));
@@ -157,7 +153,7 @@ private:
         if (!table.primary_key.empty() || (known != nullptr && known->schema->key_kind == KeyKind::none))
             return std::nullopt;
         if (options_.keyless == KeylessPolicy::skip)
-            return warning(fmt::format("table {} has no primary key, and is skipped", name));
+            return Problem::warning(fmt::format("table {} has no primary key, and is skipped", name));
         if (options_.keyless != KeylessPolicy::refuse) return std::nullopt;
         return Problem{
             fmt::format("table {} has no primary key, so a target could find a row only by all its values", name),
@@ -275,8 +271,9 @@ private:
     void check_excludes(const TablePattern& pattern) {
         const auto matches = [&](const Table& table) { return pattern.matches(name_of(table), usual_schema); };
         if (!pattern.is_exact() || std::ranges::any_of(tables_, matches)) return;
-        result_.warnings.push_back(warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
-                                           "Check its spelling and quotes: a name with capitals needs them."));
+        result_.warnings.push_back(
+            Problem::warning(fmt::format("no table is named {}, so it excludes nothing", pattern.text()),
+                             "Check its spelling and quotes: a name with capitals needs them."));
     }
 
     void check_conceals(const ColumnPattern& pattern) {

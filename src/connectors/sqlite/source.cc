@@ -55,8 +55,7 @@ public:
         Database database{address_.path(), {}};
         const ReadTransaction transaction{database};
         if (Audit audit{database, options_.name}; !audit.state().installation.empty()) return {audit.bytes()};
-        return {0,
-                {{"its audit table is missing", "`tailrace check` says what to do.", {}, Problem::Severity::warning}}};
+        return {0, {Problem::warning("its audit table is missing", "`tailrace check` says what to do.")}};
     }
 
     [[nodiscard]] std::string footprint() const override {
@@ -99,9 +98,9 @@ private:
         found.problems.append_range(tables.refusals);
         found.problems.append_range(tables.warnings);
         if (database.text("PRAGMA journal_mode") != "wal") {
-            found.problems.push_back(
-                {"the file is not in WAL mode, so the application cannot commit while tailrace reads it",
-                 "Run once, in the file:", "PRAGMA journal_mode = WAL;", Problem::Severity::warning});
+            found.problems.push_back(Problem::warning(
+                "the file is not in WAL mode, so the application cannot commit while tailrace reads it",
+                "Run once, in the file:", "PRAGMA journal_mode = WAL;"));
         }
         for (Captured& captured : tables.tables)
             found.tables.push_back(std::make_shared<const TableSchema>(std::move(captured.schema)));

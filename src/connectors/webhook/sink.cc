@@ -172,10 +172,8 @@ public:
     Problems survey(const events::Options& options, const std::stop_token& /*stop*/) override {
         Problems problems = events::refuse_other_formats(options, "a webhook");
         if (options.signing_keys.empty())
-            problems.push_back({"requests to " + address_.label + " are not signed",
-                                "Give the sink a `secret` (--secret).",
-                                {},
-                                Problem::Severity::warning});
+            problems.push_back(Problem::warning("requests to " + address_.label + " are not signed",
+                                                "Give the sink a `secret` (--secret)."));
         return problems;
     }
 

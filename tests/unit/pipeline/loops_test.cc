@@ -24,6 +24,23 @@ constexpr auto patience = 60s;
 constexpr std::size_t mib = std::size_t{1} << 20U;
 constexpr Retention keep_nothing{.bytes = 0};
 
+// Calls `tick` on this thread a few times a second.
+PipelineOutcome run_pipeline(const Pipeline& pipeline, const std::stop_token& stop, const std::function<void()>& tick) {
+    Bell bell;
+    const std::stop_callback wake{stop, [&] { bell.ring(); }};
+    PipelineLoops loops{pipeline, bell};
+    // A sink that failed in an earlier run gets another try.
+    for (const PipelineSink& sink : pipeline.sinks)
+        sink.progress->with([](Progress& shown) { shown.activity = Activity::starting; });
+    loops.start();
+    while (!stop.stop_requested() && !loops.outcome()) {
+        bell.wait();
+        tick();
+    }
+    loops.halt();
+    return loops.outcome().value_or(PipelineOutcome::stopped);
+}
+
 struct Rig {
     explicit Rig(std::uint64_t seed = test_seed()) : script(seed) {}
 
