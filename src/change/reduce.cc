@@ -6,6 +6,7 @@
 #include "change/reduce.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -67,7 +68,8 @@ public:
             } else if (tracked.existed == Existed::yes) {
                 effect_.updates.push_back({tracked.origin, tracked.row, !stays});
             } else {
-                check(!leaves_origin || is_whole(tracked.row), "a partial upsert cannot be followed to another key");
+                check(!leaves_origin || !has_absent_cell(schema_, tracked.row),
+                      "a partial upsert cannot be followed to another key");
                 effect_.upserts.push_back(tracked.row);
             }
         }
@@ -101,7 +103,7 @@ private:
         const std::size_t index = found->second;
         TrackedRow& tracked = rows_[index];
         tracked.row = index < known ? carry_over(tracked.row, change) : change.row();
-        if (change.has_before() && !same_key(schema_, change.origin(), change.row())) {
+        if (changes_key(change)) {
             left_.insert(found->first);
             by_key_.erase(found);
             vacated_ = true;
@@ -122,13 +124,6 @@ private:
             (*cells)[column] = earlier[column];
         }
         return cells != nullptr ? Row{cells->data()} : later;
-    }
-
-    [[nodiscard]] bool is_whole(const Row& row) const {
-        for (std::size_t column = 0; column < schema_.columns.size(); ++column) {
-            if (row[column].state == CellState::absent) return false;
-        }
-        return true;
     }
 
     void note_reuse(const TrackedRow& left) {
@@ -153,6 +148,11 @@ bool same_key(const TableSchema& schema, const Row& left, const Row& right) {
     return std::ranges::all_of(schema.key, [&](std::uint32_t column) { return left[column] == right[column]; });
 }
 
+bool has_absent_cell(const TableSchema& schema, const Row& row) {
+    return std::ranges::any_of(std::views::iota(0UZ, schema.columns.size()),
+                               [&](std::size_t column) { return row[column].state == CellState::absent; });
+}
+
 NetEffect reduce(std::span<const Change> changes) {
     NetEffect effect;
     std::size_t first = 0;
@@ -161,7 +161,7 @@ NetEffect reduce(std::span<const Change> changes) {
         if (changes[i].op() == Op::truncate) {
             effect.truncated = only_inserts = true;
             first = i + 1;
-        } else if (changes[i].op() != Op::insert && changes[i].op() != Op::read) {
+        } else if (!adds_a_row(changes[i])) {
             only_inserts = false;
         }
     }

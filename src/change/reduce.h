@@ -36,5 +36,12 @@ NetEffect reduce(std::span<const Change> changes);
 
 // True if both rows have exactly the same key.
 bool same_key(const TableSchema& schema, const Row& left, const Row& right);
+bool has_absent_cell(const TableSchema& schema, const Row& row);
+
+inline bool changes_key(const Change& change) {
+    return change.has_before() && !same_key(change.schema(), change.origin(), change.row());
+}
+
+inline bool adds_a_row(const Change& change) { return change.op() == Op::insert || change.op() == Op::read; }
 
 }  // namespace tailrace

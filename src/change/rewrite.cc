@@ -90,11 +90,6 @@ private:
 
 }  // namespace
 
-bool has_absent_cell(const TableSchema& schema, const Row& row) {
-    return std::ranges::any_of(std::views::iota(0UZ, schema.columns.size()),
-                               [&](std::size_t column) { return row[column].state == CellState::absent; });
-}
-
 Rewrite rewrite_exactly(std::span<const Change> changes) {
     if (std::ranges::contains(changes, Op::upsert, &Change::op)) return rewrite_leniently(changes);
     NetEffect effect = reduce(changes);
@@ -117,8 +112,7 @@ Rewrite rewrite_leniently(std::span<const Change> changes) {
 
 Recount recount(std::span<const Change> changes) {
     Recount counted{.truncated = cut_at_truncate(changes)};
-    const auto adds = [](const Change& change) { return change.op() == Op::read || change.op() == Op::insert; };
-    if (std::ranges::all_of(changes, adds)) {
+    if (std::ranges::all_of(changes, adds_a_row)) {
         for (const Change& change : changes) counted.inserts.push_back(change.row());
         return counted;
     }
@@ -139,7 +133,7 @@ Recount recount(std::span<const Change> changes) {
         return Recount::Successor{row, found->second, ++counted.removed[found->second].count};
     };
     for (const Change& change : changes) {
-        Recount::Successor next = adds(change) ? Recount::Successor{} : take(change.origin());
+        Recount::Successor next = adds_a_row(change) ? Recount::Successor{} : take(change.origin());
         if (change.op() == Op::erase) continue;
         next.row = change.row();
         added_by_row[joined_cells(next.row, columns)].push_back(added.size());

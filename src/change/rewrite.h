@@ -48,6 +48,4 @@ struct Recount {
 
 Recount recount(std::span<const Change> changes);
 
-bool has_absent_cell(const TableSchema& schema, const Row& row);
-
 }  // namespace tailrace

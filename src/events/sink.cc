@@ -99,7 +99,6 @@ public:
         memory_.has_sent_rows = false;
     }
     void adopt(const SchemaPtr& schema) override { define(schema).copied = true; }
-    void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override { define(schema); }
     void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override { define(after); }
     void begin_chunks(const SchemaPtr& schema, bool all_rows) override {
         if (all_rows) warn_of_new_copy(define(schema));

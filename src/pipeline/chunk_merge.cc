@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "change/reduce.h"
 #include "change/row_bytes.h"
 
 namespace tailrace {
@@ -17,12 +18,6 @@ bool lacks_cells(const Change& change) {
     return std::ranges::any_of(change.batch->columns, [&](const ColumnView& column) {
         return column.has_absent() && column.at(change.index).state == CellState::absent;
     });
-}
-
-bool moves(const Change& change) {
-    return change.has_before() && std::ranges::any_of(change.schema().key, [&](std::uint32_t column) {
-               return change.origin()[column] != change.row()[column];
-           });
 }
 
 // A change of the columns locks the table, so a read that has them sees every change that was made with others.
@@ -47,7 +42,7 @@ public:
             return;
         }
         Fate& fate = by_key_[cell_bytes(change.row(), schema_.key)];
-        const bool moved = moves(change);
+        const bool moved = changes_key(change);
         if (change.op() == Op::update && !moved && lacks_cells(change)) {
             fate.overlays.push_back(change);
             return;
@@ -84,7 +79,7 @@ void add_row(const SchemaPtr& schema, const Change& read, std::span<const Change
 }  // namespace
 
 bool arrives_incomplete(const Change& change) {
-    return (change.op() == Op::insert || (change.op() == Op::update && moves(change))) && lacks_cells(change);
+    return (change.op() == Op::insert || (change.op() == Op::update && changes_key(change))) && lacks_cells(change);
 }
 
 MergedChunk merge_chunk(const SchemaPtr& schema, std::span<const ChangeBatch> chunk,

@@ -13,8 +13,9 @@ public:
 
     void operator()(const mark::TableDefined& defined) {
         if (table_ == nullptr || !table_->copied) return;
-        if (defined.added_columns > 0) session().add_columns(defined.schema, defined.added_columns);
-        session().remember(defined.schema->id, defined.note);
+        SinkSession& open = session();
+        if (defined.added_columns > 0) all_.shaped_.add_columns(defined.schema, defined.added_columns);
+        open.remember(defined.schema->id, defined.note);
     }
     void operator()(const mark::TableAltered& altered) {
         if (table_ == nullptr) {

@@ -154,7 +154,6 @@ void ShapedSession::begin_chunks(const SchemaPtr& schema, bool all_rows) {
     }
 }
 
-// Older logs say no more than this of new columns.
 void ShapedSession::add_columns(const SchemaPtr& schema, std::size_t count) {
     check(count <= schema->columns.size(), "a table has fewer columns than were added to it");
     TableSchema before = *schema;

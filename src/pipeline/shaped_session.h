@@ -60,11 +60,12 @@ public:
     void begin_copy(const SchemaPtr& schema) override { start_over(schema).begin_all_rows(ShapeMemory::Copy::whole); }
     void finish_copy(const SchemaPtr& schema) override { tables_.at(schema->id).end_copy(schema, false); }
     void finish_snapshot() override { inner_.finish_snapshot(); }
-    void add_columns(const SchemaPtr& schema, std::size_t count) override;
     void invalidate(TableId table) override { tables_.at(table).invalidate(); }
     void release(TableId table) override;
     void commit(const Checkpoint& checkpoint, bool durable) override;
     void alter(const SchemaPtr& before, const SchemaPtr& after) override;
+    // The last `count` columns are new. Older logs say no more than this.
+    void add_columns(const SchemaPtr& schema, std::size_t count);
     void drop(TableId table) override;
     void adopt(const SchemaPtr& schema) override { start_over(schema).adopt(); }
     void begin_chunks(const SchemaPtr& schema, bool all_rows) override;

@@ -1,7 +1,5 @@
 #include "pipeline/sink.h"
 
-#include <algorithm>
-
 namespace tailrace {
 namespace {
 
@@ -10,13 +8,6 @@ namespace {
 }
 
 }  // namespace
-
-void SinkSession::alter(const SchemaPtr& before, const SchemaPtr& after) {
-    const bool only_adds = before->name == after->name && before->key == after->key &&
-                           std::ranges::mismatch(before->columns, after->columns).in1 == before->columns.end();
-    if (!only_adds) cannot("follow the change to table " + before->name.display());
-    add_columns(after, after->columns.size() - before->columns.size());
-}
 
 void SinkSession::adopt(const SchemaPtr& schema) {
     begin_copy(schema);

@@ -94,8 +94,11 @@ public:
     virtual void finish_copy(const SchemaPtr& schema) = 0;
     // No table is waiting for its copy any more.
     virtual void finish_snapshot() = 0;
-    // The last `count` columns are new to a copied table, whose rows take their backfill.
-    virtual void add_columns(const SchemaPtr& schema, std::size_t count) = 0;
+    // See mark::TableAltered. A table that is neither copied nor in chunks may be left as it is: its next copy begins
+    // with the schema that it must have.
+    virtual void alter(const SchemaPtr& before, const SchemaPtr& after) = 0;
+    // Sets Table::note. It says how the table was shaped, so without it a filtered table would pass for whole.
+    virtual void remember(TableId table, const std::string& note) = 0;
     // A copied table counts as copying again.
     virtual void invalidate(TableId table) = 0;
     // The table stays as it is, and is the user's from now on.
@@ -106,9 +109,6 @@ public:
 
     // The calls below are optional. By default a sink refuses those that it could not do without, and ignores the rest.
 
-    // See mark::TableAltered. A table that is neither copied nor in chunks may be left as it is: its next copy begins
-    // with the schema that it must have.
-    virtual void alter(const SchemaPtr& before, const SchemaPtr& after);
     // The source has dropped the table. By default, release().
     virtual void drop(TableId table) { release(table); }
     // See mark::CopySkipped. Makes the table if need be, or claims it with its rows. It then counts as copied.
@@ -123,8 +123,6 @@ public:
     virtual void sweep() {}
     // Sets Table::held_at.
     virtual void hold(TableId table, std::optional<Offset> at);
-    // Sets Table::note.
-    virtual void remember(TableId /*table*/, const std::string& /*note*/) {}
     // Makes the tables of the source's earlier log this one's, as they are, and returns all that this one then has.
     virtual std::map<TableId, SinkState::Table> take_over();
     // Follows finish_snapshot(), with all that the log's tables have. Some of it may exist already.
@@ -163,11 +161,9 @@ public:
     virtual std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) = 0;
     // Removes the checkpoint, and leaves the tables.
     virtual void remove(const Feed& feed) = 0;
-
     // The tables that this log has left, if any. Changes nothing.
-    virtual std::optional<SinkState> state(const Feed& /*feed*/, const std::stop_token& /*stop*/) {
-        return std::nullopt;
-    }
+    virtual std::optional<SinkState> state(const Feed& feed, const std::stop_token& stop) = 0;
+
     // What another log of the same source has left, if one has. Changes nothing.
     virtual std::optional<SinkState> predecessor(const Feed& /*feed*/, const std::stop_token& /*stop*/) {
         return std::nullopt;

@@ -17,6 +17,13 @@
 // What several sources check in the same way.
 namespace tailrace {
 
+// For a source that has no replication slot, which is called `kind`, as in "a MySQL source".
+inline Problems refuse_what_is_for_slots(const SourceOptions& options, std::string_view kind) {
+    if (options.slot.empty() && options.publication.empty() && options.manage_publication && !options.must_take_over)
+        return {};
+    return {{fmt::format("slot, publication and snapshot: take-over are not for {}", kind), "Leave them out."}};
+}
+
 // Nothing if the column is in the clear, and empty if it is excluded.
 inline std::optional<std::string> mask_in(const TableSchema& schema, ColumnId id) {
     const auto found = std::ranges::find(schema.concealed, id, &ConcealedColumn::id);

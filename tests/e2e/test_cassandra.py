@@ -312,6 +312,7 @@ def test_check_names_each_problem_with_its_fix(keyspace, tailrace, certificate):
     tailrace.run("check", keyspace.url().partition("?")[0]).fails("cdc_dir", "agents", code=2)
     secure = keyspace.url(f"ssl-ca={certificate[0]}")
     tailrace.run("check", secure).fails("certificate")
+    tailrace.run("check", secure + "&ssl=false").fails("ssl=false", code=2)
     tailrace.run("check", secure.replace(node.host, "localhost")).succeeds()
 
 

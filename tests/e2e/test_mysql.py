@@ -249,6 +249,10 @@ def test_two_data_directories_do_not_evict_each_other(ledger, mysql_source, new_
             assert not pipeline.last.messages("error") and "server_id" not in pipeline.last.output
 
 
+def test_what_is_for_a_slot_is_refused(ledger):
+    ledger.check("--slot", "mine").fails("slot", "not for a MySQL source")
+
+
 def test_check_names_each_missing_grant_and_setting_and_its_script_mends_them(ledger, mysql_source):
     mysql_source.run(f"""
         REVOKE REPLICATION SLAVE, REPLICATION CLIENT ON *.* FROM {mysql_source.account};

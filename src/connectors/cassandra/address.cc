@@ -78,6 +78,7 @@ Address::Address(std::string text) : secret_text(text) {
     const std::string tls = lower_case(parameters.take("ssl").value_or(names_files ? "true" : "false"));
     if (tls != "true" && tls != "false") refuse("has ssl that is neither true nor false", "Give one of those.");
     uses_tls = tls == "true";
+    if (names_files && !uses_tls) refuse("has ssl=false, and yet files for TLS", "Leave out one or the other.");
     parameters.expect_no_more();
     if (folders.empty() && agents == 0) {
         refuse(

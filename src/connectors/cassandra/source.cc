@@ -32,12 +32,9 @@ public:
 
     Survey survey(const CaptureState& state, bool /*capturing*/, const std::stop_token& stop) override {
         Survey found;
-        if (!options_.slot.empty() || !options_.publication.empty() || !options_.manage_publication ||
-            options_.must_take_over || options_.signal_table || options_.capture != CaptureMethod::log) {
-            found.problems.push_back(
-                {"slot, publication, signal_table, capture and snapshot: take-over are not for a Cassandra source",
-                 "Leave them out."});
-        }
+        found.problems = refuse_what_is_for_slots(options_, "a Cassandra source");
+        if (options_.signal_table || options_.capture != CaptureMethod::log)
+            found.problems.push_back({"signal_table and capture are not for a Cassandra source", "Leave them out."});
         try {
             Connection connection{address_, stop};
             survey(connection, state, found);

@@ -101,7 +101,6 @@ public:
     void adopt(const SchemaPtr& schema) override { tables().adopt(schema); }
     void begin_chunks(const SchemaPtr& schema, bool all_rows) override { tables().begin_chunks(schema, all_rows); }
     void end_chunks(const SchemaPtr& schema, bool abandoned) override { tables().end_chunks(schema->id, abandoned); }
-    void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override { tables().alter(schema); }
     void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override { tables().alter(after); }
     void invalidate(TableId table) override { tables().invalidate(table); }
     void release(TableId table) override { tables().release(table); }

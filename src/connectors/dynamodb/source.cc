@@ -10,6 +10,7 @@
 #include "connectors/dynamodb/review.h"
 #include "connectors/dynamodb/session.h"
 #include "pipeline/recorder.h"
+#include "pipeline/source_checks.h"
 
 namespace tailrace::dynamodb {
 namespace {
@@ -31,12 +32,9 @@ public:
 
     Survey survey(const CaptureState& state, bool capturing, const std::stop_token& stop) override {
         Survey found;
-        if (!options_.slot.empty() || !options_.publication.empty() || !options_.manage_publication ||
-            options_.must_take_over || options_.signal_table || options_.capture != CaptureMethod::log) {
-            found.problems.push_back(
-                {"slot, publication, signal_table, capture and snapshot: take-over are not for a DynamoDB source",
-                 "Leave them out."});
-        }
+        found.problems = refuse_what_is_for_slots(options_, "a DynamoDB source");
+        if (options_.signal_table || options_.capture != CaptureMethod::log)
+            found.problems.push_back({"signal_table and capture are not for a DynamoDB source", "Leave them out."});
         try {
             check_identity(state);
             Service service{address_, stop};

@@ -89,7 +89,6 @@ public:
     }
 
     void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override { tables().alter(after); }
-    void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override { tables().alter(schema); }
     void drop(TableId table) override { tables().drop(table); }
     void release(TableId table) override { tables().release(table); }
 

@@ -8,6 +8,7 @@
 #include "connectors/kafka/source_offsets.h"
 #include "connectors/kafka/source_stream.h"
 #include "pipeline/recorder.h"
+#include "pipeline/source_checks.h"
 #include "registry/registry.h"
 
 namespace tailrace::kafka {
@@ -85,10 +86,11 @@ public:
     // against.
     Survey survey(const CaptureState& state, bool /*capturing*/, const std::stop_token& stop) override {
         Survey found;
-        if (!options_.concealment.empty() || !options_.slot.empty() || !options_.publication.empty() ||
-            options_.signal_table || options_.recopies_after_gap)
+        found.problems = refuse_what_is_for_slots(options_, "a Kafka source");
+        if (!options_.concealment.empty() || options_.signal_table || options_.recopies_after_gap ||
+            options_.capture != CaptureMethod::log)
             found.problems.push_back(
-                {"mask, exclude_columns, slot, publication, signal_table and on_gap are not for a Kafka source",
+                {"mask, exclude_columns, signal_table, capture and on_gap are not for a Kafka source",
                  "Leave them out. A sink's `columns` can leave some out."});
         try {
             Consumer consumer{address_, stop};

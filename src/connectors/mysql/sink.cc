@@ -7,6 +7,7 @@
 #include "connectors/mysql/sink_parking.h"
 #include "connectors/mysql/sink_survey.h"
 #include "connectors/mysql/sink_tables.h"
+#include "connectors/mysql/sink_triage.h"
 #include "pipeline/sink_claims.h"
 
 namespace tailrace::mysql {
@@ -76,7 +77,6 @@ public:
             parking_.clear_outdated(schema->id);
         tables_.end_chunks(schema->id, abandoned);
     }
-    void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override { alter({}, schema); }
     void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override {
         reshaping(after->id, [&] { tables_.alter(after); });
     }

@@ -26,13 +26,6 @@ constexpr std::size_t most_updated_singly = 2;
 
 enum class Counted : bool { no, yes };
 
-bool moves_row(const Change& change) {
-    return change.op() == Op::update && change.has_before() &&
-           !same_key(change.schema(), change.origin(), change.row());
-}
-
-bool is_addition(const Change& change) { return change.op() == Op::read || change.op() == Op::insert; }
-
 // The statements for one table.
 class TableWriter {
 public:
@@ -67,7 +60,7 @@ public:
             remove({&row, 1}, is_lenient ? Counted::no : Counted::yes);
         } else if (is_lenient && to_.has_key()) {
             write_leniently(change);
-        } else if (is_addition(change)) {
+        } else if (adds_a_row(change)) {
             insert({&row, 1});
         } else if (is_lenient) {
             remove({&origin, 1}, Counted::no);
@@ -106,7 +99,7 @@ private:
     }
 
     bool merge_leniently(std::span<const Change> changes) {
-        if (std::ranges::any_of(changes, moves_row) || (!can_upsert_ && to_.has_other_columns)) return false;
+        if (std::ranges::any_of(changes, changes_key) || (!can_upsert_ && to_.has_other_columns)) return false;
         Rewrite rewrite = rewrite_leniently(changes);
         if (rewrite.truncated) empty();
         std::vector<Row> whole;
@@ -130,7 +123,7 @@ private:
 
     // Equal rows cannot be told apart, so an update may as well be a delete and an insert.
     bool merge_counts(std::span<const Change> changes) {
-        if ((is_lenient_ || to_.has_other_columns) && !std::ranges::all_of(changes, is_addition)) return false;
+        if ((is_lenient_ || to_.has_other_columns) && !std::ranges::all_of(changes, adds_a_row)) return false;
         Recount counted = recount(changes);
         if (counted.truncated) empty();
         for (const Recount::Copies& each : counted.removed) remove_copies(each.row, each.count, Counted::yes);
@@ -145,7 +138,7 @@ private:
         const Row origin = change.origin();
         const bool is_whole = !has_absent_cell(schema_, row);
         if (to_.written_keys != KeySetId{} && !schema_.tenure.keeps_rows) evict_outdated(origin, row);
-        if (moves_row(change)) {
+        if (changes_key(change)) {
             Buffer& found = script_.begin(
                 fmt::format("SET @moves = {} OR EXISTS (SELECT 1 FROM {} WHERE ", is_whole, to_.sql_name));
             to_.write_match(found, {&origin, 1});
@@ -156,7 +149,7 @@ private:
             write_exception(out, {&origin, 1});
             script_.end({&to_, row});
         }
-        if (moves_row(change) || !is_whole || !can_upsert_) update(origin, row, Counted::no);
+        if (changes_key(change) || !is_whole || !can_upsert_) update(origin, row, Counted::no);
         if (is_whole && can_upsert_) {
             upsert({&row, 1});
         } else if (is_whole) {

@@ -122,24 +122,4 @@ std::vector<std::uint64_t> ParkedTable::remove_outdated(TableId table) {
     return {std::from_range, std::views::transform(rows, [](const auto& row) { return count_in(row[0]); })};
 }
 
-void SinkTriage::apply(const Piece& piece) {
-    const bool parks = policy_ == ErrorPolicy::park;
-    if (!parks && !meets_parked(piece)) {
-        applier_.apply(piece);
-        return;
-    }
-    sift(piece, parks);
-    if (meets_parked(piece)) applier_.spare_from_leftovers(piece);
-}
-
-bool SinkTriage::is_lenient(const Change& change) {
-    const Destination* to = applier_.destination(change);
-    return to != nullptr && to->is_lenient;
-}
-
-void SinkTriage::settle_refusal(const Numbered& refused, Error refusal, const Round& round) {
-    if (!round.parks || refused.change.op() == Op::truncate) throw std::move(refusal);
-    park(refused, refusal, std::bind_front(&Destination::describe, applier_.destination(refused.change)));
-}
-
 }  // namespace tailrace::mysql::target

@@ -220,10 +220,9 @@ private:
         found.problems = check_settings(context, found.tables);
         const bool can_read_binlog = std::ranges::all_of(found.problems, &Problem::is_warning);
         found.problems.append_range(of_tables);
-        if (options_.capture != CaptureMethod::log || options_.must_take_over) {
-            found.problems.push_back({"MySQL is captured only from its binlog, and has no slot to take over",
-                                      "Leave out capture and the takeover."});
-        }
+        found.problems.append_range(refuse_what_is_for_slots(options_, "a MySQL source"));
+        if (options_.capture != CaptureMethod::log)
+            found.problems.push_back({"MySQL is captured only from its binlog", "Leave out capture."});
         if (!can_read_binlog) return;
         const std::optional<Error> broken = break_in_history(context, state);
         report_break(broken, options_, found);

@@ -102,7 +102,6 @@ public:
     void finish_copy(const SchemaPtr& /*schema*/) override {}
     void finish_snapshot() override {}
     void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override { begin_copy(after); }
-    void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override { begin_copy(schema); }
     void invalidate(TableId /*table*/) override {}
     void release(TableId table) override { next_.state.tables.erase(table); }
 

@@ -129,7 +129,7 @@ public:
         defining([&] { tables_.publish_staged(); });
     }
     void adopt(const SchemaPtr& schema) override {
-        defining([&] { tables_.adopt(schema); });
+        defining([&] { reshaping(schema, [&] { tables_.adopt(schema); }); });
     }
 
     void begin_chunks(const SchemaPtr& schema, bool all_rows) override {
@@ -149,11 +149,6 @@ public:
         });
     }
 
-    void add_columns(const SchemaPtr& schema, std::size_t count) override {
-        auto before = std::make_shared<TableSchema>(*schema);
-        before->columns.resize(schema->columns.size() - count);
-        alter(before, schema);
-    }
     void alter(const SchemaPtr& before, const SchemaPtr& after) override {
         // This one may fall inside a source transaction, whose other tables' checks must wait for its end.
         explaining([&] {

@@ -28,8 +28,6 @@ constexpr std::size_t most_applied_singly = 8;
 constexpr std::size_t fewest_for_copy = 200;
 constexpr std::size_t copy_chunk_bytes = std::size_t{128} << 10U;
 
-bool adds_a_row(const Change& change) { return change.op() == Op::insert || change.op() == Op::read; }
-
 std::vector<Row> rows_of(std::span<const Change> changes) {
     std::vector<Row> rows;
     rows.reserve(changes.size());
@@ -365,7 +363,7 @@ void Applier::move_leniently(const Destination& to, const RowUpdate& update) {
         const Statement left = find_unmoved_row(to, update);
         connection_.send(left.sql, left.parameters, {0, to.describe(update.origin)});
     }
-    if (is_whole(*to.schema, update.row)) upsert(to, {&update.row, 1});
+    if (!has_absent_cell(*to.schema, update.row)) upsert(to, {&update.row, 1});
 }
 
 void Applier::upsert(const Destination& to, std::span<const Row> rows) {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "connectors/postgres/lineage.h"
+#include "connectors/postgres/sink_shared.h"
 #include "connectors/postgres/sink_split.h"
-#include "connectors/postgres/sink_tenure.h"
 #include "pipeline/sink_obstacles.h"
 #include "pipeline/split.h"
 

@@ -7,7 +7,7 @@
 #include "connectors/postgres/connection.h"
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/sink_fit.h"
-#include "connectors/postgres/sink_tenure.h"
+#include "connectors/postgres/sink_shared.h"
 #include "connectors/postgres/sink_types.h"
 #include "connectors/postgres/types.h"
 

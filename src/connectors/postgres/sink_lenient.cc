@@ -10,7 +10,7 @@ namespace tailrace::postgres {
 namespace {
 
 Row carry_over(const TableSchema& schema, const Row& earlier, const Row& later, LastRows& last) {
-    if (is_whole(schema, later)) return later;
+    if (!has_absent_cell(schema, later)) return later;
     std::vector<Cell>& cells = last.merged.emplace_back(schema.columns.size());
     for (std::size_t column = 0; column < cells.size(); ++column)
         cells[column] = later[column].state == CellState::absent ? earlier[column] : later[column];
@@ -33,17 +33,6 @@ std::string typed_rows(const Destination& to, Input& input, std::span<const Row>
 
 }  // namespace
 
-bool changes_key(const Change& change) {
-    return change.has_before() && !same_key(change.schema(), change.origin(), change.row());
-}
-
-bool is_whole(const TableSchema& schema, const Row& row) {
-    for (std::size_t column = 0; column < schema.columns.size(); ++column) {
-        if (row[column].state == CellState::absent) return false;
-    }
-    return true;
-}
-
 LastRows last_rows(std::span<const Change> changes) {
     struct Last {
         Row row;
@@ -61,14 +50,14 @@ LastRows last_rows(std::span<const Change> changes) {
             rows.push_back(next);
         } else if (Last& last = rows[found->second]; !next.gone && !last.gone) {
             last.row = carry_over(schema, last.row, next.row, result);
-        } else if (next.gone || is_whole(schema, next.row)) {
+        } else if (next.gone || !has_absent_cell(schema, next.row)) {
             last = next;
         }
     }
     for (const Last& last : rows) {
         if (last.gone) {
             result.gone.push_back(last.row);
-        } else if (is_whole(schema, last.row)) {
+        } else if (!has_absent_cell(schema, last.row)) {
             result.whole.push_back(last.row);
         } else {
             result.partial.push_back({last.row, last.row});

@@ -21,9 +21,6 @@ struct LastRows {
 // `changes` are of one table, in source order, and none truncates or changes a key.
 LastRows last_rows(std::span<const Change> changes);
 
-bool changes_key(const Change& change);
-bool is_whole(const TableSchema& schema, const Row& row);
-
 // Needs no unique index, and does not rewrite a row that is already the same.
 Statement upsert_rows(const Destination& to, std::span<const Row> rows);
 // Deletes those that have the key of one of `rows`, but another value in an identity column.

@@ -7,8 +7,8 @@
 #include "connectors/postgres/lineage.h"
 #include "connectors/postgres/sink_claims.h"
 #include "connectors/postgres/sink_fit.h"
+#include "connectors/postgres/sink_shared.h"
 #include "connectors/postgres/sink_split.h"
-#include "connectors/postgres/sink_tenure.h"
 #include "pipeline/sink_claims.h"
 
 namespace tailrace::postgres {

@@ -9,9 +9,9 @@
 #include "connectors/postgres/sink_evolve.h"
 #include "connectors/postgres/sink_fit.h"
 #include "connectors/postgres/sink_leftovers.h"
+#include "connectors/postgres/sink_shared.h"
 #include "connectors/postgres/sink_split.h"
 #include "connectors/postgres/sink_stage.h"
-#include "connectors/postgres/sink_tenure.h"
 #include "pipeline/split.h"
 
 namespace tailrace::postgres {

@@ -13,7 +13,7 @@ std::vector<Row> rewritten_by(std::span<const Numbered> later, const TableSchema
     std::vector<Row> rows;
     for (const Numbered& each : later) {
         if (each.change.schema().id != schema.id || each.change.op() == Op::truncate) continue;
-        const bool needs_no_old_row = each.change.op() == Op::erase || is_whole(schema, each.change.row());
+        const bool needs_no_old_row = each.change.op() == Op::erase || !has_absent_cell(schema, each.change.row());
         if (!each.lenient || (!needs_no_old_row && changes_key(each.change))) break;
         if (needs_no_old_row) rows.push_back(each.change.row());
     }

@@ -41,11 +41,7 @@ public:
 
     Survey survey(const CaptureState& state, bool capturing, const std::stop_token& stop) override {
         Survey found;
-        if (!options_.slot.empty() || !options_.publication.empty() || !options_.manage_publication ||
-            options_.must_take_over) {
-            found.problems.push_back(
-                {"slot, publication and snapshot: take-over are not for capture by triggers", "Leave them out."});
-        }
+        found.problems = refuse_what_is_for_slots(options_, "capture by triggers");
         try {
             survey(*connect_control(address_, options_, stop), state, capturing, found);
         } catch (const Error& error) {

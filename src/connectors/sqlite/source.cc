@@ -24,11 +24,7 @@ public:
 
     Survey survey(const CaptureState& state, bool capturing, const std::stop_token& stop) override {
         Survey found;
-        if (!options_.slot.empty() || !options_.publication.empty() || !options_.manage_publication ||
-            options_.must_take_over) {
-            found.problems.push_back(
-                {"slot, publication and snapshot: take-over are not for a SQLite source", "Leave them out."});
-        }
+        found.problems = refuse_what_is_for_slots(options_, "a SQLite source");
         try {
             Database database{address_.path(), stop};
             survey(database, state, capturing, found);

@@ -36,6 +36,9 @@ public:
         return {};
     }
     void remove(const Feed& /*feed*/) override {}
+    std::optional<SinkState> state(const Feed& /*feed*/, const std::stop_token& /*stop*/) override {
+        return committed.state;
+    }
 
     std::unique_ptr<SinkSession> open(const Feed& /*feed*/, const std::stop_token& /*stop*/) override {
         at("open");
@@ -84,9 +87,10 @@ private:
                 check(table.copied, "a snapshot finished before one of its tables");
             }
         }
-        void add_columns(const SchemaPtr& schema, std::size_t /*count*/) override {
-            check(at("add columns").state.tables.at(schema->id).copied, "a table that is not copied got a column");
+        void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override {
+            check(at("alter").state.tables.at(after->id).copied, "a table that is not copied got a column");
         }
+        void remember(TableId table, const std::string& note) override { open_->state.tables.at(table).note = note; }
         void invalidate(TableId table) override { at("invalidate").state.tables.at(table).copied = false; }
         void release(TableId table) override { at("release").state.tables.erase(table); }
 

@@ -70,7 +70,10 @@ public:
     void begin_copy(const SchemaPtr& /*schema*/) override {}
     void finish_copy(const SchemaPtr& /*schema*/) override {}
     void finish_snapshot() override {}
-    void add_columns(const SchemaPtr& /*schema*/, std::size_t count) override { added_columns += count; }
+    void alter(const SchemaPtr& before, const SchemaPtr& after) override {
+        added_columns += after->columns.size() - before->columns.size();
+    }
+    void remember(TableId /*table*/, const std::string& /*note*/) override {}
     void invalidate(TableId /*table*/) override {}
     void release(TableId /*table*/) override {}
     void commit(const Checkpoint& /*checkpoint*/, bool /*durable*/) override {}
