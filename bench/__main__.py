@@ -107,9 +107,10 @@ def _print_details(results: Sequence[report.Comparison], names: Sequence[str]) -
 
 
 def _show_headlines(found: Sequence[headlines.Headline], failed: Sequence[str], options: Options, path: Path) -> None:
+    if found or failed:
+        print(f"\n{headlines.table(found, failed)}")
     if not found:
         return
-    print(f"\n{headlines.table(found, failed)}")
     runs = f"Medians of {options.runs} runs (memory: one)" if options.runs > 1 else "One run"
     notes = [f"{runs}, at {options.scale:g}× the full size, each against its best peer.", f"{machine.describe()}."]
     path.write_text(chart.draw(found, notes + [f"Failed: {name}." for name in failed]), encoding="utf-8")

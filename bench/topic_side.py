@@ -1,8 +1,8 @@
 """One run of one side of the `topics` benchmark, in a process of its own. Both sides run this same program."""
 
 import json
+import os
 import random
-import resource
 import sys
 import tempfile
 import time
@@ -12,6 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from bench import processes
 
 _OPS = ("add", "update", "remove")
 _PREDICATE = "op = 'add'"
@@ -34,7 +36,8 @@ def _timed[T](work: Callable[[], T]) -> tuple[T, dict[str, float]]:
     start, cpu = time.perf_counter(), time.process_time()
     result = work()
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+    # getrusage would count what the parent had before the exec.
+    peak_bytes = processes.memory_bytes(os.getpid(), "VmHWM")
     return result, {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_bytes": peak_bytes}
 
 
