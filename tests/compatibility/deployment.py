@@ -20,6 +20,7 @@ from tests.support.program import Tailrace
 from tests.support.served import Served
 from tests.support.topics import CHANGES, change
 from tests.support.wait import wait_for
+from tests.support.webhook import receiving
 from tools.dev.folders import ROOT, cache_dir
 from tools.dev.lock import locked
 from tools.servers.postgres import PASSWORD, PostgresServer
@@ -29,17 +30,22 @@ FIXTURES = ROOT / "tests" / "fixtures"
 PLACE = Path("/tmp/tailrace-compatibility")
 FILE = str(PLACE / "tailrace.yaml")
 SERVING = (FILE, "--allow-env", "SHOP,MIRROR")
+HOOK_PORT = 18490  # Likewise, a webhook's checkpoint is for one address.
+LATER_SINKS = ("dear", "changelog", "hook")  # From 0.1.0, as is the source's archive.
 AVRO = {"type": "record", "name": "Click", "fields": [{"name": "page", "type": "string"}]}
 
 CONFIGURATION = """\
 sources:
-  app: {url: "sqlite:app.db"}
+  app: {url: "sqlite:app.db", archive: /tmp/tailrace-compatibility/archive}
 views:
   totals: select kind, count(*) as n, sum(price) as total from items group by kind
 sinks:
   warehouse: {from: [app, totals], url: warehouse.duckdb}
   lake: {from: app, url: "iceberg:lake?commit_interval=0s"}
   mirror: {from: app, url: "${env:MIRROR}"}
+  dear: {from: app, url: dear.duckdb, tables: {items: {where: price > 15}}}
+  changelog: {from: app, url: "parquet:changelog"}
+  hook: {from: app, url: "http://127.0.0.1:18490/hook"}
 """
 COPIED = """
     PRAGMA journal_mode = WAL;
@@ -81,6 +87,7 @@ def record(version: str) -> Path:
         closing(postgres.new_target(server)) as mirror,
         tempfile.TemporaryDirectory() as folder,
         in_place(Path(folder) / "tailrace") as tailrace,
+        receiving(HOOK_PORT),
     ):
         tailrace.env |= {"SHOP": shop.url(), "MIRROR": mirror.url()}
         _replicate(tailrace)
@@ -127,7 +134,7 @@ def _publish(tailrace: Tailrace) -> None:
 
 
 def _fall_behind(tailrace: Tailrace) -> None:
-    for sink in ("lake", "mirror"):
+    for sink in ("lake", "mirror", *LATER_SINKS):
         tailrace.run("pause", sink).succeeds()
     write_at_source(ONLY_IN_THE_LOG)
     run = tailrace.start("run", FILE)

@@ -1,4 +1,4 @@
-"""The commands, routes and Python calls that this build offers, each with the facts that a caller may rely on.
+"""The commands, settings, routes and Python calls that this build offers, each with the facts that a caller may rely on.
 
 A later version may add any fact, but for a new need in what existed already.
 """
@@ -24,7 +24,7 @@ PROTOCOLS = ("__arrow_c_stream__", "__enter__", "__exit__", "__iter__", "__next_
 
 
 def offered() -> Interface:
-    return dict(sorted([*_commands(), *_routes(), *_python()]))
+    return dict(sorted([*_commands(), *_settings(), *_routes(), *_python()]))
 
 
 def recorded() -> Interface:
@@ -58,6 +58,15 @@ def _commands() -> Entries:
             facts += [f"arguments after {number}"] * positional.takes_many
             facts += [f"{NEEDS}argument {number}"] * positional.is_required
         yield f"command tailrace {name}".strip(), sorted(facts)
+
+
+def _settings() -> Entries:
+    """The keys of a source and of a sink, with the words that each takes."""
+    tables = (ROOT / "src" / "control" / "settings.cc").read_text()
+    for kind, rows in re.findall(r"^constexpr auto for_(\w+)s = (.*?)^\}\);", tables, re.MULTILINE | re.DOTALL):
+        for key, rest in re.findall(r'^    \{"([\w.]+)",(.*?)(?=^    \{"|\Z)', rows, re.MULTILINE | re.DOTALL):
+            choices = re.search(r"to_choice<\w+>\(\s*value,\s*\{(.*?)\}", rest, re.DOTALL)
+            yield f"setting of a {kind} {key}", re.findall(r'"(.*?)"', choices[1]) if choices else []
 
 
 def _routes() -> Entries:

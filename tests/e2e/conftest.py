@@ -1,7 +1,6 @@
 """Fixtures that several of the end-to-end tests share."""
 
 import socket
-import threading
 
 import pytest
 
@@ -9,7 +8,7 @@ from tests.support.lake import MODES
 from tests.support.pipeline import Pipeline
 from tests.support.shaped import Shaped
 from tests.support.throttle import LOOPBACK, Throttle
-from tests.support.webhook import Receiver
+from tests.support.webhook import receiving
 
 
 @pytest.fixture
@@ -22,13 +21,8 @@ def closed_port():
 
 @pytest.fixture
 def receiver():
-    with Receiver() as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
-        thread.start()
+    with receiving() as server:
         yield server
-        server.closing.set()
-        server.shutdown()
-        thread.join()
 
 
 @pytest.fixture

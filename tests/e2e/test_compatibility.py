@@ -1,6 +1,7 @@
 """This build offers all that earlier ones did, and goes on from what they wrote. See tests/compatibility."""
 
 import json
+import shutil
 import subprocess
 import tarfile
 
@@ -8,18 +9,30 @@ import pytest
 
 import tailrace as module
 from tests.compatibility import interface
-from tests.compatibility.deployment import AVRO, FILE, FIXTURES, PLACE, SERVING, in_place, write_at_source
+from tests.compatibility.deployment import (
+    AVRO,
+    FILE,
+    FIXTURES,
+    HOOK_PORT,
+    LATER_SINKS,
+    PLACE,
+    SERVING,
+    in_place,
+    write_at_source,
+)
 from tests.support.duck import DuckFile
 from tests.support.lake import MERGE_ON_READ, FolderLake
 from tests.support.served import Served
 from tests.support.topics import change, ids
+from tests.support.webhook import receiving
 
 ARCHIVES = sorted(FIXTURES.glob("deployment-*.tar.xz"))
+later_archives = pytest.mark.parametrize("earlier", ARCHIVES[1:], ids=lambda path: path.name, indirect=True)
 
 
 def test_all_that_was_recorded_is_still_offered():
     recorded = interface.recorded()
-    assert {subject.split()[0] for subject in recorded} == {"command", "route", "python"}
+    assert {subject.split()[0] for subject in recorded} == {"command", "setting", "route", "python"}
     assert ARCHIVES
     assert not interface.breaches(recorded, interface.offered())
 
@@ -49,14 +62,21 @@ def rows(table):
     return [tuple(row.values()) for row in table.to_pylist()]
 
 
+def go_on(earlier, sql):
+    for sink in earlier.status()["sinks"]:
+        if sink["state"] == "paused":
+            earlier.run("resume", sink["name"]).succeeds()
+    write_at_source(sql)
+    with receiving(HOOK_PORT) as receiver:
+        earlier.run("run", FILE, "--once").succeeds()
+    return receiver
+
+
 def test_its_logs_topics_and_groups_are_read_and_go_on(earlier):
     status = earlier.status()
     assert {source["name"] for source in status["sources"]} == {"app", "shop", "views"}
-    assert {each["name"] for each in status["sources"] + status["sinks"] if each["state"] == "paused"} == {
-        "shop",
-        "lake",
-        "mirror",
-    }
+    paused = {each["name"] for each in status["sources"] + status["sinks"] if each["state"] == "paused"}
+    assert paused - {*LATER_SINKS} == {"shop", "lake", "mirror"}
     with module.connect(earlier.data) as db:
         assert rows(db.sql("select id, price from items order by id")) == [(1, 10), (2, 20), (5, 30), (6, 60)]
         assert [each["_op"] for each in db.history("items", 4).to_pylist()] == ["read", "delete"]
@@ -76,7 +96,7 @@ def test_its_logs_topics_and_groups_are_read_and_go_on(earlier):
 def test_its_server_has_its_connectors_and_schemas(earlier):
     served = Served(earlier).start(*SERVING)
     assert served.call("GET", "/connectors/shop/config")["url"] == "${env:SHOP}"
-    assert set(served.call("GET", "/connectors")) == {"app", "shop", "warehouse", "lake", "mirror"}
+    assert set(served.call("GET", "/connectors")) - {*LATER_SINKS} == {"app", "shop", "warehouse", "lake", "mirror"}
     first = served.call("GET", "/subjects/clicks-value/versions/1")
     assert json.loads(first["schema"]) == AVRO
     wider = AVRO | {"fields": [*AVRO["fields"], {"name": "n", "type": "int", "default": 0}]}
@@ -95,10 +115,7 @@ def test_its_sinks_and_its_view_go_on_without_a_copy(earlier, target, printer):
     files = set(lake.table("items").inspect.data_files()["file_path"].to_pylist())
     assert target.run("SELECT max(id) FROM items") == ["5"]
 
-    for sink in ("lake", "mirror"):
-        earlier.run("resume", sink).succeeds()
-    write_at_source("DELETE FROM items WHERE id = 5; INSERT INTO items VALUES (7, 'c', 70, NULL)")
-    earlier.run("run", FILE, "--once").succeeds()
+    go_on(earlier, "DELETE FROM items WHERE id = 5; INSERT INTO items VALUES (7, 'c', 70, NULL)")
 
     for each in (target, warehouse):
         held = each.run("SELECT id, price, photo FROM public.items ORDER BY id")
@@ -106,3 +123,24 @@ def test_its_sinks_and_its_view_go_on_without_a_copy(earlier, target, printer):
     assert warehouse.run("SELECT kind, n, total::int FROM public.totals ORDER BY 1") == ["a|2|31", "b|1|60", "c|1|70"]
     assert lake.column("items", "price") == [10, 21, 60, 70]
     assert files & set(lake.table("items").inspect.data_files()["file_path"].to_pylist())
+
+
+@later_archives
+def test_its_filtered_changelog_and_event_sinks_go_on_without_a_copy(earlier, printer):
+    dear = DuckFile(PLACE / "dear.duckdb", printer)
+    dear.run("UPDATE public.items SET kind = 'z' WHERE id = 5")  # A copy would undo this.
+    receiver = go_on(earlier, "UPDATE items SET price = 16 WHERE id = 1; UPDATE items SET price = 6 WHERE id = 6")
+
+    assert dear.run("SELECT id, kind, price FROM public.items ORDER BY id") == ["1|a|16", "2|a|21", "5|z|30"]
+    assert receiver.row_ids() == [6, 2, 1, 6]
+    logged = dear.run(f"SELECT _op, id FROM '{PLACE}/changelog/public/items/*/*.parquet' ORDER BY _offset, _ordinal")
+    assert " ".join(logged) == ("read|1 read|2 read|3 read|4 update|5 delete|4 insert|6 update|2 update|1 update|6")
+
+
+@later_archives
+def test_its_archive_is_read_and_restored(earlier):
+    shutil.rmtree(earlier.data)
+    archive = module.open_archive(str(PLACE / "archive"))
+    assert rows(archive.sql("select id, price from items order by id")) == [(1, 10), (2, 20), (5, 30)]
+    earlier.run("restore", str(PLACE / "archive")).succeeds()
+    assert len(earlier.run("tail", "items").succeeds().stdout.splitlines()) == 6

@@ -1,45 +1,19 @@
-"""The docs' commands parse, their YAML passes `check`, and their links lead somewhere. No command of theirs is run."""
+"""The docs' commands parse, their YAML passes `check`, and their links lead somewhere."""
 
 import re
-import shlex
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.pages import PAGES, blocks, commands_in, prose, words_of
 from tests.support.syntax import mistakes
 from tools.dev.folders import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
-FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-# At the start of a line, or after a pipe or the like, with any variables and folders.
-INVOCATION = re.compile(r"(?:^ *|[|&;] +|\$\()(?:\w+=\S+ +)*(?:[\w./-]+/)?tailrace +", re.MULTILINE)
-
-
-def blocks(page: Path, language: str) -> list[str]:
-    return [text for kind, text in FENCED.findall(page.read_text()) if kind == language]
-
-
-def prose(page: Path) -> str:
-    return FENCED.sub("", page.read_text())
-
-
-def words_of(command: str) -> list[str]:
-    """Up to the first of the shell's operators."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    return list(takewhile(lambda word: not re.fullmatch(r"[|&;<>)]+", word), lexer))
-
 
 def test_commands_parse():
-    examples = [
-        (page, block[match.end() :], True)
-        for page in PAGES
-        for block in (text.replace("\\\n", "") for text in blocks(page, "sh"))
-        for match in INVOCATION.finditer(block)
-    ]
+    examples = [(page, command, True) for page in PAGES for command in commands_in(page)]
     mentions = [
         (page, re.sub(r"[][\n]", " ", text), False)
         for page in PAGES
@@ -49,13 +23,8 @@ def test_commands_parse():
     assert not [
         f"{page.name}: tailrace {command}: {mistake}"
         for page, command, is_whole in examples + mentions
-        for mistake in mistakes(words_of(first_command(command)), is_whole=is_whole)
+        for mistake in mistakes(words_of(command), is_whole=is_whole)
     ]
-
-
-def first_command(text: str) -> str:
-    """A quoted argument may go on over several lines."""
-    return re.match(r"""(?:'[^']*'|"[^"]*"|[^'"\n])*""", text)[0]
 
 
 @pytest.mark.parametrize(

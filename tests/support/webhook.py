@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -35,8 +36,8 @@ class Request:
 class Receiver(ThreadingHTTPServer):
     """Gives the `answers` in turn, and then `usual`. Each is a status, a status with headers, or SILENCE."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", port), Handler)
         self.answers, self.usual = [], 204
         self.requests, self.accepted = [], []
         self.closing = threading.Event()
@@ -47,6 +48,19 @@ class Receiver(ThreadingHTTPServer):
 
     def wait_for(self, count):
         wait_for(lambda: len(self.requests) >= count, f"{count} requests")
+
+
+@contextmanager
+def receiving(port=0):
+    with Receiver(port) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.closing.set()
+            server.shutdown()
+            thread.join()
 
 
 class Handler(BaseHTTPRequestHandler):

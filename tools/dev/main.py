@@ -28,7 +28,7 @@ usage: ./dev COMMAND
   fmt [PATH..]             format C++, Python and the console in place
   bench [NAME] [ARG..]     measure tailrace beside its peers (see ./dev bench --help)
   soak [NAME] [ARG..]      run one of the long tests in tests/soak, or all
-  record interface         list the commands, flags, routes and Python calls that later versions must keep
+  record interface         list the commands, settings, routes and Python calls that later versions must keep
   record data VERSION      keep a data directory and targets that later versions must go on from
   fuzz [NAME] [ARG..]      run a libFuzzer target, or each, for --seconds (120); libFuzzer's flags may follow
 
