@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <ranges>
 
 #include "connectors/postgres/connection.h"
@@ -65,18 +66,12 @@ std::optional<Problem> loop_through(const std::string& target, const Lineage& li
 }
 
 void write_lineage(Connection& connection, const TableName& view, const Lineage& lineage,
-                   const std::map<TableId, TableName>& tables) {
+                   const std::map<TableId, Oid>& tables) {
     if (lineage.database.empty()) return;
-    std::string names;
-    for (const auto& [id, name] : tables) append_item(names, literal(quote(name)));
-    const Result oids = connection.execute(fmt::format(
-        "SELECT to_regclass(name)::oid FROM unnest(ARRAY[{}]::text[]) WITH ORDINALITY AS t(name, n) ORDER BY n",
-        names));
     std::string note = heading();
-    auto table = tables.begin();
-    for (Fields row : oids) {
-        const auto upstream = lineage.upstream.find((table++)->first);
-        note += row.text() + " " + lineage.database;
+    for (const auto& [id, oid] : tables) {
+        const auto upstream = lineage.upstream.find(id);
+        fmt::format_to(std::back_inserter(note), "{} {}", oid, lineage.database);
         if (upstream != lineage.upstream.end()) note += " " + join(upstream->second, " ");
         note += '\n';
     }

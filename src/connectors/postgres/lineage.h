@@ -22,8 +22,8 @@ std::string lineage_name(Connection& connection);
 // Why the table may not be written to the database of that name, if it may not.
 std::optional<Problem> loop_through(const std::string& target, const Lineage& lineage, const TableSchema& schema);
 
-// At a target: notes in `view` where `tables`, by their names here, get their rows.
+// At a target: notes in `view` where `tables`, by their oids here, get their rows.
 void write_lineage(Connection& connection, const TableName& view, const Lineage& lineage,
-                   const std::map<TableId, TableName>& tables);
+                   const std::map<TableId, std::uint32_t>& tables);
 
 }  // namespace tailrace::postgres

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "connectors/postgres/errors.h"
 #include "connectors/postgres/handover.h"
@@ -289,13 +290,12 @@ private:
         health_.warnings.append_range(details_left_out_);
 
         const std::string here = lineage.upstream.empty() ? "" : lineage_name(connection_);
-        std::map<TableId, TableName> names;
-        for (const auto& [id, claim] : claims_.all()) {
-            if (const auto loop = claim.schema ? loop_through(here, lineage, *claim.schema) : std::nullopt)
-                throw loop->error();
-            names[id] = claim.name;
+        for (const TableId id : std::views::keys(lineage.upstream)) {
+            const Claim* claim = claims_.find(id);
+            if (claim == nullptr || !claim->schema) continue;
+            if (const auto loop = loop_through(here, lineage, *claim->schema)) throw loop->error();
         }
-        if (may_note_lineage_) write_lineage(connection_, ledger_.lineage_of(feed_.log), lineage, names);
+        if (may_note_lineage_) write_lineage(connection_, ledger_.lineage_of(feed_.log), lineage, claims_.oids());
     }
 
     // The table's rows are about to be replaced.

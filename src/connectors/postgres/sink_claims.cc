@@ -16,6 +16,9 @@ namespace {
 constexpr const char* name_query =
     "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1 "
     "AND relkind IN ('r', 'p')";
+constexpr const char* oids_query =
+    "SELECT n, to_regclass(name)::oid FROM unnest(ARRAY[{}]::text[]) WITH ORDINALITY AS t(name, n) "
+    "WHERE to_regclass(name) IS NOT NULL";
 constexpr const char* indexes_query =
     "SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = $1";
 
@@ -73,6 +76,7 @@ Claims::Claims(Connection& connection, Feed feed, Definer& definer, Ledger& ledg
 // What was kept, and the user has since dropped, is forgotten.
 void Claims::load() {
     claims_.clear();
+    oids_.clear();
     dropped_.clear();
     ++revision_;
     for (Claim& claim : ledger_.claims()) {
@@ -144,6 +148,22 @@ Problems Claims::warnings() const {
     return warnings;
 }
 
+const std::map<TableId, Oid>& Claims::oids() {
+    std::vector<TableId> asked;
+    std::string names;
+    for (const auto& [id, claim] : claims_) {
+        if (oids_.contains(id)) continue;
+        asked.push_back(id);
+        append_item(names, literal(quote(claim.name)));
+    }
+    if (asked.empty()) return oids_;
+    for (Fields row : connection_.execute(fmt::format(oids_query, names))) {
+        const TableId id = asked.at(row.number<std::size_t>() - 1);
+        oids_[id] = row.number<Oid>();
+    }
+    return oids_;
+}
+
 Claim Claims::take(const SchemaPtr& schema, bool with_its_rows) {
     if (const Lineage lineage = feed_.lineage_now(); lineage.upstream.contains(schema->id)) {
         if (const auto loop = loop_through(lineage_name(connection_), lineage, *schema)) throw loop->error();
@@ -197,6 +217,7 @@ void Claims::make_way_for_part(const TableSchema& schema, const std::optional<Ta
 
 void Claims::store(const Claim& claim) {
     ledger_.store(claim);
+    oids_.erase(claim.table);
     if (claim.state == Claim::State::dropped) {
         dropped_[claim.name] = claim;
     } else {
@@ -303,6 +324,7 @@ void Claims::move_table(const TableName& from, const TableName& to) {
 void Claims::release(TableId table) {
     ledger_.release(at(table).entry());
     claims_.erase(table);
+    oids_.erase(table);
     ++revision_;
 }
 

@@ -26,6 +26,8 @@ public:
     // Counts the changes to any claim.
     [[nodiscard]] std::uint64_t revision() const { return revision_; }
     [[nodiscard]] Problems warnings() const;
+    // Of the tables that exist. Each is looked up once for each change to its claim, since there may be thousands.
+    const std::map<TableId, Oid>& oids();
     // Reads them from the ledger again.
     void load();
 
@@ -55,6 +57,7 @@ private:
     Ledger& ledger_;
     std::map<TableId, Claim> claims_;
     std::map<TableName, Claim> dropped_;
+    std::map<TableId, Oid> oids_;
     std::uint64_t revision_ = 0;
 };
 
