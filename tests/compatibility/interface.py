@@ -1,4 +1,4 @@
-"""The commands, settings, routes and Python calls that this build offers, each with the facts that a caller may rely on.
+"""The commands, settings, routes and Python calls that this build offers, with the facts that a caller may rely on.
 
 A later version may add any fact, but for a new need in what existed already.
 """
