@@ -5,6 +5,17 @@
 #include <algorithm>
 
 namespace tailrace {
+namespace {
+
+// Of new columns, older logs say only how many there are.
+SchemaPtr schema_before(const mark::TableDefined& defined) {
+    TableSchema before = *defined.schema;
+    check(defined.added_columns <= before.columns.size(), "a table has fewer columns than were added to it");
+    before.columns.resize(before.columns.size() - defined.added_columns);
+    return std::make_shared<const TableSchema>(std::move(before));
+}
+
+}  // namespace
 
 // Acts on a mark that is due. `table_` is null unless the mark is about a table that the sink has.
 class DeliveryTables::Follower {
@@ -13,9 +24,8 @@ public:
 
     void operator()(const mark::TableDefined& defined) {
         if (table_ == nullptr || !table_->copied) return;
-        SinkSession& open = session();
-        if (defined.added_columns > 0) all_.shaped_.add_columns(defined.schema, defined.added_columns);
-        open.remember(defined.schema->id, defined.note);
+        if (defined.added_columns > 0) session().alter(schema_before(defined), defined.schema);
+        session().remember(defined.schema->id, defined.note);
     }
     void operator()(const mark::TableAltered& altered) {
         if (table_ == nullptr) {

@@ -154,13 +154,6 @@ void ShapedSession::begin_chunks(const SchemaPtr& schema, bool all_rows) {
     }
 }
 
-void ShapedSession::add_columns(const SchemaPtr& schema, std::size_t count) {
-    check(count <= schema->columns.size(), "a table has fewer columns than were added to it");
-    TableSchema before = *schema;
-    before.columns.resize(before.columns.size() - count);
-    alter(std::make_shared<const TableSchema>(std::move(before)), schema);
-}
-
 void ShapedSession::alter(const SchemaPtr& before, const SchemaPtr& after) {
     tables_.at(after->id).alter(before, after);
     ++revision_;

@@ -64,8 +64,6 @@ public:
     void release(TableId table) override;
     void commit(const Checkpoint& checkpoint, bool durable) override;
     void alter(const SchemaPtr& before, const SchemaPtr& after) override;
-    // The last `count` columns are new. Older logs say no more than this.
-    void add_columns(const SchemaPtr& schema, std::size_t count);
     void drop(TableId table) override;
     void adopt(const SchemaPtr& schema) override { start_over(schema).adopt(); }
     void begin_chunks(const SchemaPtr& schema, bool all_rows) override;

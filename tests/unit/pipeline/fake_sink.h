@@ -87,7 +87,8 @@ private:
                 check(table.copied, "a snapshot finished before one of its tables");
             }
         }
-        void alter(const SchemaPtr& /*before*/, const SchemaPtr& after) override {
+        void alter(const SchemaPtr& before, const SchemaPtr& after) override {
+            check(before->columns.size() + 1 == after->columns.size(), "the script adds one column at a time");
             check(at("alter").state.tables.at(after->id).copied, "a table that is not copied got a column");
         }
         void remember(TableId table, const std::string& note) override { open_->state.tables.at(table).note = note; }

@@ -122,7 +122,7 @@ constexpr auto sites = std::to_array<Site>({
     {"stream close", 3},      {"log append", 25},     {"log sync", 6},         {"log synced", 6},
     {"log restart point", 1}, {"sink open", 1},       {"sink state", 1},       {"sink begin", 4},
     {"sink change", 120},     {"sink begin copy", 4}, {"sink finish copy", 4}, {"sink finish snapshot", 2},
-    {"sink add columns", 1},  {"sink invalidate", 1}, {"sink release", 150},   {"sink commit", 4},
+    {"sink alter", 1},        {"sink invalidate", 1}, {"sink release", 150},   {"sink commit", 4},
     {"sink crash", 4},        {"sink reply", 4},
 });
 

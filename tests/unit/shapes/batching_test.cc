@@ -194,7 +194,7 @@ TEST(Shapes, NoticeAKeyThatTwoRowsHeldForAWhileAcrossPieces) {
     EXPECT_FALSE(sees_shift_of(2));
 }
 
-TEST(Shapes, FollowColumnsThatAnOlderLogOnlyCounts) {
+TEST(Shapes, PassNewColumnsOnToTheSink) {
     const SchemaPtr before = make_schema(1, {{ValueKind::int32}}, {0});
     const SchemaPtr after = make_schema(1, {{ValueKind::int32}, {}, {}}, {0});
     const Shapes shapes{};
@@ -203,7 +203,7 @@ TEST(Shapes, FollowColumnsThatAnOlderLogOnlyCounts) {
     session.begin_copy(before);
     session.finish_copy(before);
 
-    session.add_columns(after, 2);
+    session.alter(before, after);
 
     EXPECT_EQ(target.added_columns, 2U);
 }
