@@ -25,6 +25,8 @@ def run(options: Options) -> Iterator[Comparison]:
         servers.source_db.execute(rows.insert("items", 1, count))
         servers.publish()
         expected = contents(servers.source_db)
+        # Untimed: whoever fills the target first makes its WAL files, which later runs only reuse.
+        _dump_and_restore(servers)
         for side in options.turns(sides):
             usage, copy = sides[side](servers)
             require_equal(side, copy, expected)
