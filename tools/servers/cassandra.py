@@ -78,6 +78,8 @@ class CassandraNode(BackgroundServer):
             "cassandra.superuser_setup_delay_ms": 0,
             "cassandra.auth_bcrypt_gensalt_log2_rounds": 4,
             "cassandra.ring_delay_ms": 1000,
+            # Or a node that starts must hear from a seed within twice that, which a busy machine misses.
+            "cassandra.allow_unsafe_join": "true",
             "cassandra.consistent.rangemovement": "false",
             "cassandra.unsafesystem": "true",  # The tests crash processes, never the machine.
             "cassandra.test.flush_local_schema_changes": "false",
