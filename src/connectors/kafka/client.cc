@@ -91,8 +91,13 @@ Client::Client(const Address& address, rd_kafka_type_t type, ClientSettings sett
 }
 
 Client::~Client() {
-    if (rd_kafka_type(raw()) == RD_KAFKA_PRODUCER)
+    if (handle_ && rd_kafka_type(raw()) == RD_KAFKA_PRODUCER)
         rd_kafka_purge(raw(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+}
+
+void Client::abandon() {
+    topics_.clear();
+    rd_kafka_destroy_flags(handle_.release(), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
 rd_kafka_topic_t* Client::topic(std::string_view name) {

@@ -38,6 +38,8 @@ public:
     ~Client();
 
     [[nodiscard]] rd_kafka_t* raw() const { return handle_.get(); }
+    // Ends a consumer without a word to its group. Nothing more may be called.
+    void abandon();
     rd_kafka_topic_t* topic(std::string_view name);
     void poll(int milliseconds) const;
     // Hears of each message that was delivered, inside poll(). Only for one that was given `on_refused`.

@@ -1,6 +1,7 @@
 #include "connectors/kafka/cluster_group.h"
 
 #include <span>
+#include <thread>
 
 namespace tailrace::kafka {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto patience_with_leaving = 2s;
+// Nothing tells when the request has gone out. If it has not, the others only wait for the time-out.
+constexpr auto time_to_send_leave = 100ms;
 
 ClientSettings member_settings(const std::string& group, const std::string& worker) {
     return {{"group.id", group},
@@ -40,14 +43,17 @@ public:
     GroupMember(const GroupMember&) = delete;
     GroupMember& operator=(const GroupMember&) = delete;
 
-    // Leaving spares the others the wait for a time-out.
+    // Leaving spares the others the wait for a time-out. It is not done by closing the consumer, which can crash
+    // librdkafka before 2.14.2 in the middle of a rebalance.
     ~GroupMember() override {
-        const Failure ignored{rd_kafka_consumer_close_queue(client_.raw(), queue_.get())};
-        for (const auto deadline = Clock::now() + patience_with_leaving;
-             rd_kafka_consumer_closed(client_.raw()) == 0 && Clock::now() < deadline;) {
+        rd_kafka_unsubscribe(client_.raw());
+        for (const auto deadline = Clock::now() + patience_with_leaving; is_member() && Clock::now() < deadline;) {
             const Event event{rd_kafka_queue_poll(queue_.get(), 10)};
             if (event && rd_kafka_event_type(event.get()) == RD_KAFKA_EVENT_REBALANCE) rebalance(*event, {});
         }
+        std::this_thread::sleep_for(time_to_send_leave);
+        queue_.reset();
+        client_.abandon();
     }
 
     void poll(Clock::duration timeout, const std::function<void(const std::set<int>&)>& release) override {
@@ -72,6 +78,13 @@ public:
 private:
     using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
     using Failure = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
+
+    [[nodiscard]] bool is_member() const {
+        char* id = rd_kafka_memberid(client_.raw());
+        const bool has_id = id != nullptr && *id != '\0';
+        rd_kafka_mem_free(client_.raw(), id);
+        return has_id;
+    }
 
     void rebalance(rd_kafka_event_t& event, const std::function<void(const std::set<int>&)>& release) {
         rd_kafka_topic_partition_list_t* list = rd_kafka_event_topic_partition_list(&event);
