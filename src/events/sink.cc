@@ -10,7 +10,6 @@
 #include "base/report.h"
 #include "events/emitter.h"
 #include "events/memory.h"
-#include "pipeline/sink_claims.h"
 
 namespace tailrace::events {
 namespace {
@@ -186,11 +185,13 @@ private:
 class EventSink final : public Sink {
 public:
     EventSink(std::unique_ptr<Target> target, const SinkOptions& options)
-        : target_(std::move(target)), sink_options_(options), options_(Options::from(options.events)) {}
+        : Sink({.kind = "a sink of events"}, options),
+          target_(std::move(target)),
+          options_(Options::from(options.events)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& /*source_instance*/,
                     const std::stop_token& stop) override {
-        Problems problems = refuse_what_is_for_iceberg(sink_options_, tables);
+        Problems problems;
         const auto attempt = [&](const auto& work) {
             try {
                 work();
@@ -198,7 +199,6 @@ public:
                 if (!std::ranges::contains(problems, Problem::from(error))) problems.push_back(Problem::from(error));
             }
         };
-        attempt([&] { refuse_what_is_for_tables(tables); });
         attempt([&] { problems.append_range(target_->survey(options_, stop)); });
         for (const Conversion* side : {&options_.key, &options_.value}) {
             if (!side->registry.empty())
@@ -219,7 +219,6 @@ public:
     }
 
     std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) override {
-        refuse_what_is_for_tables({});
         return std::make_unique<EventSession>(target_->open(feed, options_, stop), options_, feed, stop);
     }
 
@@ -238,22 +237,7 @@ public:
     }
 
 private:
-    void refuse_what_is_for_tables(const std::vector<SchemaPtr>& tables) const {
-        const auto refuse_if = [](bool is_set, std::string_view setting) {
-            if (is_set)
-                throw Error{ErrorKind::needs_person, fmt::format("{} is not for a sink of events", setting),
-                            "Leave it out."};
-        };
-        refuse_if(sink_options_.schema != SchemaPolicy::keys, "schema");
-        refuse_if(sink_options_.on_schema_change != SchemaChangePolicy::evolve, "on_schema_change");
-        refuse_if(sink_options_.on_error == ErrorPolicy::park, "on_error: park");
-        refuse_if(sink_options_.allow_drops, "allow_drops");
-        refuse_if(std::ranges::any_of(tables, [](const SchemaPtr& table) { return table->tenure.until.has_value(); }),
-                  "mode: history, or deletes: soft,");
-    }
-
     const std::unique_ptr<Target> target_;
-    const SinkOptions sink_options_;
     const Options options_;
 };
 

@@ -357,6 +357,7 @@ public:
     // `snapshot` gets a failed sink going.
     void attempt(const std::function<void()>& progressed, const std::stop_token& log_complete,
                  const std::stop_token& stop) {
+        throw_first(sink_.refusals());
         if (!late_) late_ = is_late_for(log_);
         std::optional<Offset> refused_mark;
         std::optional<Offset> looked_again_at;

@@ -40,6 +40,7 @@ Problems survey_shaped(Sink& sink, const Shapes& shapes, const Feed& feed, const
                        const std::string& source_instance, const std::stop_token& stop) {
     Problems problems = survey_dedupe(shapes, feed, tables);
     if (shapes.is_plain()) {
+        problems.append_range(sink.refusals(tables));
         problems.append_range(sink.survey(feed, tables, source_instance, stop));
         return problems;
     }
@@ -87,6 +88,7 @@ Problems survey_shaped(Sink& sink, const Shapes& shapes, const Feed& feed, const
         problems.push_back(matches_nothing(
             *shape, tables, !is_reached || remembered.contains(shape->name()) || (shape->share.part > 0 && state)));
     }
+    problems.append_range(sink.refusals(shaped));
     for (Problem& problem : sink.survey(feed, shaped, source_instance, stop)) {
         if (!std::ranges::contains(problems, problem)) problems.push_back(std::move(problem));
     }

@@ -32,4 +32,10 @@ std::optional<std::vector<std::string>> SinkSession::columns_of(const TableName&
     cannot("list a table's columns");
 }
 
+Problems Sink::refusals(const std::vector<SchemaPtr>& tables) const {
+    Problems problems = refused_options_;
+    problems.append_range(abilities_.refusals(tables));
+    return problems;
+}
+
 }  // namespace tailrace

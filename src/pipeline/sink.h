@@ -15,6 +15,7 @@
 #include "change/piece.h"
 #include "pipeline/lineage.h"
 #include "pipeline/problem.h"
+#include "pipeline/sink_abilities.h"
 
 // A sink knows its target and nothing else: reading the log, batching and retries belong to the delivery loop. Any call
 // may throw Error, after which the loop discards the session, and the next one says what landed. A call that waits
@@ -154,7 +155,13 @@ public:
 
 class Sink {
 public:
+    Sink(const SinkAbilities& abilities, const SinkOptions& options)
+        : abilities_(abilities), refused_options_(abilities.refusals(options)) {}
     virtual ~Sink() = default;
+
+    // What its options and `tables` ask beyond its abilities. A sink whose options are refused is never opened.
+    [[nodiscard]] Problems refusals(const std::vector<SchemaPtr>& tables = {}) const;
+
     // Changes nothing, and reports a target that cannot be reached as a problem.
     virtual Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& source_instance,
                             const std::stop_token& stop) = 0;
@@ -178,6 +185,14 @@ public:
     }
     // Hands over each parked change, oldest first.
     virtual void list_rejects(const Feed& /*feed*/, const std::function<void(const Reject&)>& /*receive*/) {}
+
+protected:
+    // For one that wraps another.
+    Sink(const Sink&) = default;
+
+private:
+    SinkAbilities abilities_;
+    Problems refused_options_;
 };
 
 }  // namespace tailrace

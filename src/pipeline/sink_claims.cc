@@ -39,17 +39,6 @@ Problem share_is_not_empty(const TableName& table) {
             "If they can go, delete them at the target; otherwise narrow `owns`."};
 }
 
-Problems refuse_what_is_for_iceberg(const SinkOptions& options, const std::vector<SchemaPtr>& tables) {
-    Problems problems;
-    if (options.write) problems.push_back({"`write` is for an Iceberg sink", "Leave it out."});
-    for (const SchemaPtr& table : tables) {
-        if (!table->tenure.partition_by.empty())
-            problems.push_back({fmt::format("table {}: `partition_by` is for an Iceberg sink", table->name.display()),
-                                "Leave it out."});
-    }
-    return problems;
-}
-
 Problem kept_table_warning(const TableName& table, std::string drop_statement) {
     return Problem::warning(
         fmt::format("target table {} was dropped at the source; it is kept, and no longer written", table.display()),

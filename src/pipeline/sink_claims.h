@@ -4,7 +4,6 @@
 
 #include "change/schema.h"
 #include "pipeline/problem.h"
-#include "pipeline/sink_options.h"
 
 // What the bookkeeping of every table-like sink has in common.
 namespace tailrace {
@@ -23,9 +22,6 @@ Problem share_is_not_empty(const TableName& table);
 // Thrown by a session that has taken back its transaction on purpose. The next opens at once, and nothing is reported.
 Error start_again();
 bool asks_to_start_again(const Error& error);
-
-// For a sink of another kind.
-Problems refuse_what_is_for_iceberg(const SinkOptions& options, const std::vector<SchemaPtr>& tables);
 
 Problem kept_table_warning(const TableName& table, std::string drop_statement);
 Problem kept_column_warning(const TableName& table, std::string_view quoted_column, std::string drop_statement);

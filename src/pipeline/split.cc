@@ -33,7 +33,7 @@ constexpr std::int64_t id_modulus = 1021;
 
 class PartSink final : public Sink {
 public:
-    PartSink(std::unique_ptr<Sink> whole, const Share& share) : whole_(std::move(whole)), share_(share) {}
+    PartSink(std::unique_ptr<Sink> whole, const Share& share) : Sink(*whole), whole_(std::move(whole)), share_(share) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& source_instance,
                     const std::stop_token& stop) override {

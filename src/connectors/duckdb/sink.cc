@@ -50,23 +50,10 @@ Problems warnings_about(OpenFile& file, const std::vector<Claim>& claims) {
     return warnings;
 }
 
-Problems check_options(const SinkOptions& options) {
-    Problems problems;
-    const auto refuse_if = [&](bool is_set, std::string_view setting) {
-        if (is_set)
-            problems.push_back({fmt::format("a DuckDB sink does not support {} yet", setting), "Leave it out."});
-    };
-    refuse_if(options.schema == SchemaPolicy::full, "schema: full");
-    refuse_if(options.on_schema_change != SchemaChangePolicy::evolve, "another on_schema_change than evolve");
-    refuse_if(options.on_error == ErrorPolicy::park, "on_error: park");
-    return problems;
-}
-
 class Session final : public SinkSession {
 public:
     Session(Address address, SinkOptions options, Feed feed, std::stop_token stop)
         : address_(std::move(address)), options_(std::move(options)), feed_(std::move(feed)), stop_(std::move(stop)) {
-        throw_first(check_options(options_));
         if (!std::filesystem::exists(address_.path())) return;
         OpenFile file{address_, Access::write, lock_patience, stop_};
         Ledger ledger{file, feed_, options_.state_schema};
@@ -201,21 +188,22 @@ private:
     std::optional<Transaction> transaction_;
 };
 
+constexpr SinkAbilities abilities{
+    .kind = "a DuckDB sink", .uses_given_tables = true, .drops = true, .keeps_deleted_rows = true};
+
 class DuckSink final : public Sink {
 public:
-    DuckSink(Address address, SinkOptions options) : address_(std::move(address)), options_(std::move(options)) {}
+    DuckSink(Address address, SinkOptions options)
+        : Sink(abilities, options), address_(std::move(address)), options_(std::move(options)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& /*source_instance*/,
                     const std::stop_token& stop) override {
-        Problems problems = check_options(options_);
         const std::filesystem::path folder = address_.path().parent_path();
         if (access(folder.c_str(), W_OK | X_OK) != 0) {
-            problems.push_back({fmt::format("folder {} does not exist, or is not writable", folder.string()),
-                                "Make it, or give another path."});
-            return problems;
+            return {{fmt::format("folder {} does not exist, or is not writable", folder.string()),
+                     "Make it, or give another path."}};
         }
-        problems.append_range(refuse_what_is_for_iceberg(options_, tables));
-        problems.append_range(check_names(tables));
+        Problems problems = check_names(tables);
         try {
             if (!std::filesystem::exists(address_.path()) && options_.schema == SchemaPolicy::none)
                 problems.push_back({address_.label() + " does not exist", "Make it, or leave out --schema none."});

@@ -12,16 +12,6 @@
 namespace tailrace::iceberg {
 namespace {
 
-Problems unsupported_options(const SinkOptions& options) {
-    Problems problems;
-    if (options.schema == SchemaPolicy::full)
-        problems.push_back(
-            {"an Iceberg table has no indexes or constraints for schema: full to make", "Leave it out."});
-    if (options.on_error == ErrorPolicy::park)
-        problems.push_back({"an Iceberg sink does not support on_error: park", "Leave it out."});
-    return problems;
-}
-
 WriteMode write_mode(const SinkOptions& options) { return options.write.value_or(WriteMode::merge_on_read); }
 
 std::vector<std::string> column_names(const Layout& layout) {
@@ -152,14 +142,21 @@ private:
     bool is_swept_ = false;  // The ledger's folder, since a copy last began or ended.
 };
 
+constexpr SinkAbilities abilities{.kind = "an Iceberg sink",
+                                  .uses_given_tables = true,
+                                  .holds_schema_changes = true,
+                                  .drops = true,
+                                  .keeps_deleted_rows = true,
+                                  .lays_out_files = true};
+
 class IcebergSink final : public Sink {
 public:
-    IcebergSink(Address address, SinkOptions options) : address_(std::move(address)), options_(std::move(options)) {}
+    IcebergSink(Address address, SinkOptions options)
+        : Sink(abilities, options), address_(std::move(address)), options_(std::move(options)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& /*source_instance*/,
                     const std::stop_token& stop) override {
-        Problems problems = unsupported_options(options_);
-        problems.append_range(check_names(tables));
+        Problems problems = check_names(tables);
         try {
             const std::unique_ptr<Catalog> catalog = open_catalog(address_, Access::read, stop);
             const Ledger ledger = ledger_for(*catalog, options_, feed);
@@ -182,7 +179,6 @@ public:
     }
 
     std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) override {
-        throw_first(unsupported_options(options_));
         return std::make_unique<Session>(address_, options_, feed, stop);
     }
 

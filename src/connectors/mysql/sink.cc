@@ -156,14 +156,22 @@ private:
     std::string commit_id_;
 };
 
+constexpr SinkAbilities abilities{.kind = "a MySQL sink",
+                                  .uses_given_tables = true,
+                                  .makes_details = true,
+                                  .holds_schema_changes = true,
+                                  .parks = true,
+                                  .drops = true,
+                                  .keeps_deleted_rows = true};
+
 class MysqlSink final : public Sink {
 public:
-    MysqlSink(Address address, SinkOptions options) : address_(std::move(address)), options_(std::move(options)) {}
+    MysqlSink(Address address, SinkOptions options)
+        : Sink(abilities, options), address_(std::move(address)), options_(std::move(options)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& source_instance,
                     const std::stop_token& stop) override {
         Problems problems = check_options(options_);
-        problems.append_range(refuse_what_is_for_iceberg(options_, tables));
         try {
             Connection connection{address_, stop};
             problems.append_range(survey_target(connection, options_, feed, tables, source_instance));

@@ -8,25 +8,11 @@
 #include "base/random.h"
 #include "connectors/parquet/files.h"
 #include "connectors/parquet/ledger.h"
-#include "pipeline/sink_claims.h"
 
 namespace tailrace::parquet_log {
 namespace {
 
 std::string file_prefix(const LogId& log) { return log.hex.substr(0, 12) + "-"; }
-
-Problems check_options(const SinkOptions& options) {
-    Problems problems;
-    const auto refuse_if = [&](bool is_set, std::string_view setting) {
-        if (is_set)
-            problems.push_back({fmt::format("{} has no meaning for a Parquet changelog", setting), "Leave it out."});
-    };
-    refuse_if(options.schema != SchemaPolicy::keys, "schema");
-    refuse_if(options.on_schema_change != SchemaChangePolicy::evolve, "on_schema_change");
-    refuse_if(options.on_error == ErrorPolicy::park, "on_error: park");
-    refuse_if(options.allow_drops, "allow_drops");
-    return problems;
-}
 
 // A second first copy among them would repeat every row.
 Problems check_folder(storage::ObjectStore& store, const std::string& root, const TableSchema& table,
@@ -167,14 +153,15 @@ private:
     Clock::time_point next_commit_;
 };
 
+constexpr SinkAbilities abilities{.kind = "a Parquet changelog"};
+
 class ParquetSink final : public Sink {
 public:
-    ParquetSink(Address address, SinkOptions options) : address_(std::move(address)), options_(std::move(options)) {}
+    ParquetSink(Address address, const SinkOptions& options) : Sink(abilities, options), address_(std::move(address)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& /*source_instance*/,
                     const std::stop_token& stop) override {
-        Problems problems = check_options(options_);
-        problems.append_range(refuse_what_is_for_iceberg(options_, tables));
+        Problems problems;
         try {
             address_.store().check_access(stop);
             const std::unique_ptr<storage::ObjectStore> store = address_.store().open(stop);
@@ -193,7 +180,6 @@ public:
     }
 
     std::unique_ptr<SinkSession> open(const Feed& feed, const std::stop_token& stop) override {
-        throw_first(check_options(options_));
         return std::make_unique<Session>(address_, feed, stop);
     }
 
@@ -217,13 +203,12 @@ private:
     }
 
     const Address address_;
-    const SinkOptions options_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sink> make_sink(Address address, SinkOptions options) {
-    return std::make_unique<ParquetSink>(std::move(address), std::move(options));
+std::unique_ptr<Sink> make_sink(Address address, const SinkOptions& options) {
+    return std::make_unique<ParquetSink>(std::move(address), options);
 }
 
 }  // namespace tailrace::parquet_log

@@ -9,6 +9,6 @@
 namespace tailrace::parquet_log {
 
 // It takes only tables that are shaped as changelogs, and appends their rows.
-std::unique_ptr<Sink> make_sink(Address address, SinkOptions options);
+std::unique_ptr<Sink> make_sink(Address address, const SinkOptions& options);
 
 }  // namespace tailrace::parquet_log

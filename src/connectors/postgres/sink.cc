@@ -372,13 +372,22 @@ private:
     Clock::time_point retry_at_;
 };
 
+constexpr SinkAbilities abilities{.kind = "a Postgres sink",
+                                  .uses_given_tables = true,
+                                  .makes_details = true,
+                                  .holds_schema_changes = true,
+                                  .parks = true,
+                                  .drops = true,
+                                  .keeps_deleted_rows = true};
+
 class PostgresSink final : public Sink {
 public:
-    PostgresSink(Address address, SinkOptions options) : address_(std::move(address)), options_(std::move(options)) {}
+    PostgresSink(Address address, SinkOptions options)
+        : Sink(abilities, options), address_(std::move(address)), options_(std::move(options)) {}
 
     Problems survey(const Feed& feed, const std::vector<SchemaPtr>& tables, const std::string& source_instance,
                     const std::stop_token& stop) override {
-        Problems problems = refuse_what_is_for_iceberg(options_, tables);
+        Problems problems;
         try {
             Connection connection{address_, stop};
             connection.execute("SET lock_timeout = '5s'");

@@ -22,7 +22,7 @@ public:
 
     // `name` begins the names of its faults.
     FakeSink(std::string name, const Script& script, Faults& faults)
-        : name_(std::move(name)), script_(script), faults_(faults) {}
+        : Sink({}, {}), name_(std::move(name)), script_(script), faults_(faults) {}
 
     SharedProgress progress;
     std::atomic<std::size_t> position = 0;
