@@ -309,6 +309,15 @@ def test_row_that_has_gone_is_named(items, source, mysql_target):
     items.expect_equal()
 
 
+@only_mysql
+def test_table_that_has_lost_its_key_draws_a_warning(items, source, mysql_target):
+    assert "no index" not in items.sync().output + items.sync().output
+    mysql_target.run("ALTER TABLE items DROP PRIMARY KEY")
+    source.run("UPDATE items SET a = 'new' WHERE id = 2")
+    items.sync().warns("no index on id", "scan")
+    items.expect_equal()
+
+
 @only_mariadb
 def test_checkpoint_that_went_back_is_not_overwritten(items, source, mysql_target):
     tables = ("items", "tailrace_checkpoints")

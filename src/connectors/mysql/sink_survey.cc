@@ -39,6 +39,12 @@ std::optional<Problem> warn_of_scans(const TableSchema& schema, const TargetTabl
         "Add one.");
 }
 
+// Not while the rename of one is on its way.
+bool has_key_columns(const TableSchema& schema, const TargetTable& table) {
+    return std::ranges::all_of(
+        schema.key, [&](std::uint32_t column) { return table.find(schema.columns[column].name) != nullptr; });
+}
+
 Problems check_fit(const Candidate& candidate) {
     const TableSchema& schema = candidate.schema;
     const TargetTable& table = *candidate.table;
@@ -203,6 +209,7 @@ private:
         // Its rename may still be on the way, or may have been made by the user.
         if (const auto own = own_tables_.find(schema.id); own != own_tables_.end()) {
             if (!table && own->second && !has_table(connection_, *own->second)) add(table_has_gone(*own->second));
+            if (table && own->second == name && has_key_columns(schema, *table)) add(warn_of_scans(schema, *table));
             return;
         }
         // Whether an earlier log's table is taken over is for the delivery to say.
