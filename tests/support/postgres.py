@@ -7,8 +7,9 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import psycopg
 
@@ -94,6 +95,20 @@ def connect(server: PostgresServer, database: str, user: str) -> Session:
     return Session(connection)
 
 
+_caretakers: WeakKeyDictionary[PostgresServer, Session] = WeakKeyDictionary()
+
+
+def _caretaker(server: PostgresServer) -> Session:
+    """The superuser's session that makes and drops databases. It is kept, since a backend is dear to start."""
+    if session := _caretakers.get(server):
+        with suppress(psycopg.Error):
+            session.run("SELECT")
+            return session
+        session.close()
+    session = _caretakers[server] = connect(server, "postgres", SUPERUSER)
+    return session
+
+
 class PostgresDatabase:
     """A new database, owned by a role that is no superuser. Sessions are opened on first use, and stay open."""
 
@@ -102,21 +117,19 @@ class PostgresDatabase:
         self.name = name
         self.role = role
         self._sessions: dict[str, Session] = {}
-        with server.connect() as admin:
-            if not admin.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [role]).fetchone():
-                admin.execute(f"CREATE ROLE {role} LOGIN {attributes} PASSWORD '{quick_verifier()}'")
-                admin.execute(f"ALTER ROLE {SUPERUSER} PASSWORD '{quick_verifier()}'")
+        admin = _caretaker(server)
+        if not admin.run(f"SELECT 1 FROM pg_roles WHERE rolname = '{role}'"):
+            admin.run(f"CREATE ROLE {role} LOGIN {attributes} PASSWORD '{quick_verifier()}'")
+            admin.run(f"ALTER ROLE {SUPERUSER} PASSWORD '{quick_verifier()}'")
         self.recreate("ENCODING 'UTF8'")
 
     def recreate(self, options: str) -> None:
         self.close()
         # The default strategy writes the whole template to the WAL, for every slot to read past.
         strategy = "STRATEGY file_copy" if self.server.version >= 15 else ""
-        with self.server.connect() as admin:
-            admin.execute(f"DROP DATABASE IF EXISTS {self.name}")
-            admin.execute(
-                f"CREATE DATABASE {self.name} OWNER {self.role} TEMPLATE template0 LOCALE 'C' {strategy} {options}"
-            )
+        admin = _caretaker(self.server)
+        admin.run(f"DROP DATABASE IF EXISTS {self.name}")
+        admin.run(f"CREATE DATABASE {self.name} OWNER {self.role} TEMPLATE template0 LOCALE 'C' {strategy} {options}")
         self.run(BIG)
 
     def url(self, user: str | None = None, password: str | None = None) -> str:
@@ -239,16 +252,16 @@ def _drop_slots(admin: Session) -> None:
 def wipe(server: PostgresServer) -> None:
     """Removes every setting, slot, database and role that a test has left."""
     others = "FROM pg_stat_activity WHERE datname <> 'postgres'"
-    with closing(connect(server, "postgres", SUPERUSER)) as admin:
-        admin.run("ALTER SYSTEM RESET ALL")
-        admin.run("SELECT pg_reload_conf()")
-        # DROP DATABASE would wait for them too, but in far longer steps.
-        wait_for(lambda: not admin.run(f"SELECT pg_terminate_backend(pid) {others}"), "the test's connections to end")
-        _drop_slots(admin)
-        for database in admin.run("SELECT datname FROM pg_database WHERE NOT datistemplate AND datname <> 'postgres'"):
-            admin.run(f"DROP DATABASE {quote(database)} WITH (FORCE)")
-        for role in admin.run("SELECT rolname FROM pg_roles WHERE rolname !~ '^pg_' AND rolname <> current_user"):
-            admin.run(f"DROP OWNED BY {quote(role)}; DROP ROLE {quote(role)}")
+    admin = _caretaker(server)
+    admin.run("ALTER SYSTEM RESET ALL")
+    admin.run("SELECT pg_reload_conf()")
+    # DROP DATABASE would wait for them too, but in far longer steps.
+    wait_for(lambda: not admin.run(f"SELECT pg_terminate_backend(pid) {others}"), "the test's connections to end")
+    _drop_slots(admin)
+    for database in admin.run("SELECT datname FROM pg_database WHERE NOT datistemplate AND datname <> 'postgres'"):
+        admin.run(f"DROP DATABASE {quote(database)} WITH (FORCE)")
+    for role in admin.run("SELECT rolname FROM pg_roles WHERE rolname !~ '^pg_' AND rolname <> current_user"):
+        admin.run(f"DROP OWNED BY {quote(role)}; DROP ROLE {quote(role)}")
 
 
 @contextmanager

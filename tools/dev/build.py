@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 import re
 import shutil
+from functools import lru_cache
 from pathlib import Path
 from typing import Sequence
 
@@ -97,13 +98,19 @@ def _configure(sanitizer: str | None) -> None:
     stamp.write_text(repr(command))
 
 
-def _write_unity_groups(path: Path) -> None:
+@lru_cache(maxsize=None)
+def _unity_groups() -> str:
     files = [file for file in sources.find("c++") if file.suffix == ".cc"]
     text = ""
     for folder in sorted({file.parent for file in files}):
         for group in unity.groups(file for file in files if file.parent == folder):
             members = " ".join(f'"${{PROJECT_SOURCE_DIR}}/{file.relative_to(ROOT)}"' for file in group)
             text += f"tailrace_unity_group({group[0].stem} {members})\n"
+    return text
+
+
+def _write_unity_groups(path: Path) -> None:
+    text = _unity_groups()
     # CMake runs again whenever the file is touched.
     if not path.exists() or path.read_text() != text:
         path.write_text(text)

@@ -136,10 +136,13 @@ class PostgresServer:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
 
     def _write_settings(self) -> None:
-        with (self.data_dir / "postgresql.conf").open("a") as file:
-            for name, value in self._settings.items():
-                escaped = value.replace("\\", "\\\\").replace("'", "''")
-                file.write(f"{name} = '{escaped}'\n")
+        path = self.data_dir / "postgresql.conf"
+        # Every process reads the file at each reload, and most of it is comments.
+        lines = [line for line in path.read_text().splitlines() if line.partition("#")[0].strip()]
+        for name, value in self._settings.items():
+            escaped = value.replace("\\", "\\\\").replace("'", "''")
+            lines.append(f"{name} = '{escaped}'")
+        path.write_text("\n".join([*lines, ""]))
 
     def _ready(self) -> bool:
         """Reads the postmaster's status as pg_ctl does, which needs no password and no free connection."""
