@@ -146,11 +146,6 @@ void Applier::apply_merged(std::span<const Change> changes) {
         apply_leniently(to, changes);
         return;
     }
-    // The backend is idle while rows are reduced, and these are their own net effect.
-    if (std::ranges::all_of(changes, adds_a_row)) {
-        insert(to, rows_of(changes));
-        return;
-    }
     const NetEffect effect = reduce(changes);
     if (effect.chains_keys || !effect.upserts.empty()) {
         apply_singly(changes);
