@@ -1,6 +1,7 @@
 #include "connectors/mysql/source_chunks.h"
 
 #include <fmt/format.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <set>
@@ -64,6 +65,29 @@ std::string equals_key(const Layout& layout, const KeyText& key) {
     return "(" + join(parts, " AND ") + ")";
 }
 
+KeyText key_of(const TableSchema& schema, std::span<const Cell> cells) {
+    KeyText key;
+    for (const std::uint32_t column : schema.key) key.push_back(cell_text(schema.columns[column].type, cells[column]));
+    return key;
+}
+
+// Stands for the collations and the lists of labels by which the key sorts. Empty if it has none.
+std::string order_of_key(Connection& connection, const TableName& table, const Layout& layout) {
+    std::vector<std::string> collations;
+    std::string order;
+    for (const ColumnId id : layout.key) {
+        const LayoutColumn& column = layout.at(id);
+        if (column.type.has_labels()) order += column.type.sql();
+        if (column.type.is_text()) collations.push_back(fmt::format("collation({})", quote(column.name)));
+    }
+    if (!collations.empty()) {
+        for (const auto& row :
+             connection.query(fmt::format("SELECT {} FROM {} LIMIT 1", join(collations), quote(table))))
+            order += join(row);
+    }
+    return order.empty() ? order : fmt::format("order {:016x}", XXH3_64bits(order.data(), order.size()));
+}
+
 void add_delete(const SchemaPtr& schema, const KeyText& key, FrameBuilder& rows) {
     const std::span<ColumnBuilder> columns = rows.add(schema, Op::erase, 0).columns();
     Buffer room;
@@ -97,7 +121,7 @@ public:
         ChunkRead result{.table_changed = !now || !selection.layout().reads_as(now->layout)};
         if (now && !result.table_changed) {
             result.expected_rows = now->expected_rows;
-            read_rows(request, selection, rows, result);
+            read_rows(request, now->layout, selection, rows, result);
         }
         connection().execute("COMMIT");
         result.position = end_position(connection()).encode();
@@ -111,11 +135,12 @@ private:
         return *connection_;
     }
 
-    void read_rows(const ChunkRequest& request, Selection& selection, FrameBuilder& rows, ChunkRead& result) {
+    void read_rows(const ChunkRequest& request, const Layout& present, Selection& selection, FrameBuilder& rows,
+                   ChunkRead& result) {
         const Courtesy courtesy{connection(), request.table.schema->name};
         try {
             if (request.keys.empty()) {
-                result.scanned = scan(request, selection, rows);
+                scan(request, present, selection, rows, result);
             } else {
                 result.keys_read = read_keys(request, selection, rows);
             }
@@ -125,16 +150,21 @@ private:
         }
     }
 
-    // True if it has reached the table's end.
-    bool scan(const ChunkRequest& request, Selection& selection, FrameBuilder& rows) {
-        const Layout& layout = selection.layout();
+    // ALTER TABLE can give the keys another order and leave every row as it was. So the bookmark says in which order
+    // it is, and under any other the scan starts again.
+    void scan(const ChunkRequest& request, const Layout& layout, Selection& selection, FrameBuilder& rows,
+              ChunkRead& result) {
+        const TableSchema& schema = *request.table.schema;
+        const std::string key_order = order_of_key(connection(), schema.name, layout);
+        KeyText after = request.after;
+        if ((after.size() > layout.key.size() ? after.back() : "") != key_order) after.clear();
+        after.resize(std::min(after.size(), layout.key.size()));
         const std::size_t limit = std::min(limit_, request.most_rows);
         std::vector<std::string> order(layout.key.size());
         std::ranges::transform(layout.key, order.begin(), [&](ColumnId id) { return quote(layout.at(id).name); });
-        const std::string sql =
-            fmt::format("{} WHERE ({}\n) AND ({}) ORDER BY {} LIMIT {}", selection.sql(),
-                        request.condition.empty() ? "true" : request.condition,
-                        request.after.empty() ? "true" : after_key(layout, request.after), join(order), limit);
+        const std::string sql = fmt::format("{} WHERE ({}\n) AND ({}) ORDER BY {} LIMIT {}", selection.sql(),
+                                            request.condition.empty() ? "true" : request.condition,
+                                            after.empty() ? "true" : after_key(layout, after), join(order), limit);
         std::size_t sent = 0;
         std::size_t kept = 0;
         connection().stream(sql, [&](std::span<const Field> fields) {
@@ -143,9 +173,11 @@ private:
             ++kept;
             const std::span<const Cell> cells = selection.cells_of(fields);
             selection.add(cells, rows.add(request.table.schema, Op::read, bytes_of(cells)).columns());
+            if (!key_order.empty()) result.bookmark = key_of(schema, cells);
         });
+        if (!result.bookmark.empty()) result.bookmark.push_back(key_order);
         if (kept > 0) limit_ = std::clamp<std::size_t>(kept * request.most_bytes * 9 / 10 / rows.bytes(), 1, kept * 64);
-        return sent < limit && kept == sent;
+        result.scanned = sent < limit && kept == sent;
     }
 
     // The server may find a row under another spelling of its key. To the log that is another key, and this one has
@@ -160,10 +192,7 @@ private:
         connection().stream(selection.sql() + " WHERE " + join(alternatives, " OR "),
                             [&](std::span<const Field> fields) {
                                 const std::span<const Cell> cells = selection.cells_of(fields);
-                                KeyText key;
-                                for (const std::uint32_t column : schema->key)
-                                    key.push_back(cell_text(schema->columns[column].type, cells[column]));
-                                if (missing.erase(key) > 0)
+                                if (missing.erase(key_of(*schema, cells)) > 0)
                                     selection.add(cells, rows.add(schema, Op::read, bytes_of(cells)).columns());
                             });
         for (const KeyText& key : request.with_deletes ? missing : std::set<KeyText>{}) add_delete(schema, key, rows);
