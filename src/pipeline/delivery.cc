@@ -363,7 +363,8 @@ public:
         std::optional<Offset> looked_again_at;
         for (std::optional<Offset> refused_at;;) {
             const std::unique_ptr<SinkSession> session = sink_.open(options_.feed, stop);
-            ShapedSession shaped{*session, options_.shapes, options_.name};
+            ShapedSession shaped{*session, options_.shapes, options_.name,
+                                 [this](const SchemaPtr& table) { return sink_.refusals({table}); }};
             SinkState state = shaped.state();
             // A part's target knows the log by another id.
             if (state.checkpoint && is_split(options_.shapes)) state.checkpoint->cursor.log = log_.id();

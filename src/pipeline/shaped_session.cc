@@ -21,8 +21,8 @@ bool collide(const ShapedTable& old, const TableShape& shape, const TableSchema&
 
 }  // namespace
 
-ShapedSession::ShapedSession(SinkSession& inner, const Shapes& shapes, std::string sink)
-    : inner_(inner), context_{inner, shapes, std::move(sink)}, state_(inner.state()) {
+ShapedSession::ShapedSession(SinkSession& inner, const Shapes& shapes, std::string sink, ShapedTable::Refusals refusals)
+    : inner_(inner), context_{inner, shapes, std::move(sink), std::move(refusals)}, state_(inner.state()) {
     // An earlier log's tables may be shaped.
     is_needed_ = !shapes.is_plain() || state_.has_predecessor ||
                  std::ranges::any_of(std::views::values(state_.tables), ShapeMemory::is_in);

@@ -11,7 +11,7 @@ namespace tailrace {
 class ShapedSession final : public SinkSession, private Treatments {
 public:
     // `sink` is the name to use in messages.
-    ShapedSession(SinkSession& inner, const Shapes& shapes, std::string sink);
+    ShapedSession(SinkSession& inner, const Shapes& shapes, std::string sink, ShapedTable::Refusals refusals = {});
 
     // Itself; or if no table is shaped, or was, the sink's own session.
     SinkSession& session() { return is_needed_ ? *this : inner_; }

@@ -104,7 +104,9 @@ ShapePlan ShapedTable::plan_anew() {
     ShapeSite site{held_};
     if (shape_->common_columns)
         site.columns = context_.sink.columns_of(held_ ? held_->name : target_name(*shape_, memory_.source->name));
-    return plan_shape(shape_, memory_.source, site);
+    ShapePlan plan = plan_shape(shape_, memory_.source, site);
+    if (context_.refusals) throw_first(context_.refusals(plan.target));
+    return plan;
 }
 
 // If the shape still does not fit when the next copy begins, that says why.

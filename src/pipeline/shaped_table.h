@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "pipeline/problem.h"
 #include "pipeline/shape_memory.h"
 #include "pipeline/shape_piece.h"
 
@@ -13,11 +15,15 @@ namespace tailrace {
 // those of SinkSession, inside the caller's transaction.
 class ShapedTable {
 public:
+    // See Sink::refusals(). A table may come after the survey.
+    using Refusals = std::function<Problems(const SchemaPtr&)>;
+
     // What the tables of a session share.
     struct Context {
         SinkSession& sink;
         const Shapes& shapes;
         std::string sink_name;
+        Refusals refusals;
         Offset offset{};  // Of the entry that is being delivered.
         Timestamp time;
     };

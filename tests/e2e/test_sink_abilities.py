@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.wait import wait_for
+
 SETTINGS = {
     "schema: none": {"schema": "none"},
     "schema: full": {"schema": "full"},
@@ -47,3 +49,16 @@ def test_each_setting_beyond_a_sink_is_named(tailrace, source, shop, receiver, t
 
     assert not [each for each in folder.rglob("*") if each.is_file()]
     assert not receiver.requests
+
+
+def test_a_table_that_comes_later_is_held_to_them_too(tailrace, source, shop, receiver):
+    sink = {"url": receiver.url, "tables": {"items": {}, "late*": {"deletes": "soft"}}}
+    path = tailrace.folder / "tailrace.yaml"
+    path.write_text(json.dumps({"sources": {"shop": {"url": source.url()}}, "sinks": {"hook": sink}}))
+    run = tailrace.start("run", str(path))
+    wait_for(lambda: len(receiver.row_ids()) == 10, "the first copy")
+
+    source.run("CREATE TABLE late1 (id int PRIMARY KEY); INSERT INTO late1 VALUES (77)")
+
+    wait_for(lambda: "late1: a sink of events does not take `deletes: soft`" in run.output, lambda: f"a refusal: {run}")
+    assert 77 not in receiver.row_ids()
