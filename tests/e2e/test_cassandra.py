@@ -455,6 +455,18 @@ def test_other_sinks_take_it(keyspace, orders, tailrace, tmp_path, kafka):
     assert sorted((value["op"], value["after"]["id"]) for value in values) == [("c", 2), ("r", 1)]
 
 
+def test_a_folder_that_leaves_the_address_is_claimed_no_more(keyspace, orders, sync, tailrace, target, tmp_path):
+    folder = keyspace.nodes[0].cdc_dir
+    sync("orders")
+    (claim,) = folder.glob(f"{keyspace.name}-*.tailrace")
+    (tmp_path / "token").write_text(PASSWORD * 2)
+    arguments = ("--listen", "127.0.0.1:0", "--token-file", str(tmp_path / "token"))
+
+    run = tailrace.start("sync", keyspace.url("agents=1"), target.url(), *arguments)
+
+    wait_for(lambda: not claim.exists(), lambda: f"the claim to go: {run}")
+
+
 def test_agents_bring_each_write_once(keyspace, orders, tailrace, target, tmp_path):
     def start_server(port=0):
         arguments = ("--listen", f"127.0.0.1:{port}", "--token-file", str(tmp_path / "token"))

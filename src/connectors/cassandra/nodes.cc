@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/report.h"
 #include "base/text.h"
 
 namespace tailrace::cassandra {
@@ -27,6 +28,16 @@ bool is_silent(const std::filesystem::path& inbox) {
     return std::ranges::none_of(real_file_system().list(inbox), [&](const std::string& name) {
         return std::filesystem::last_write_time(inbox / name, failure) > since;
     });
+}
+
+void withdraw_if_possible(const std::filesystem::path& folder, const SourceOptions& options) {
+    try {
+        claim_on(folder, options).withdraw();
+    } catch (const Error& error) {
+        report::warning(
+            fmt::format("{}: {}", options.name, error.message()),
+            fmt::format("Delete this source's .tailrace file in {}, which keeps segments there.", folder.string()));
+    }
 }
 
 }  // namespace
@@ -202,6 +213,10 @@ Nodes::Nodes(const Address& address, const SourceOptions& options, const NodeSet
     for (const std::filesystem::path& folder : address.folders)
         nodes_[folder.string()] = std::make_unique<Node>(*this, folder.string(), folder, claim_on(folder, options));
     if (address.agents > 0) make_private_directories(inbox_of(options));
+    // A claim on a folder that has left the address would keep every later segment there.
+    for (const std::string& name : store.ledger().nodes | std::views::keys) {
+        if (!name.starts_with(agent_prefix) && !nodes_.contains(name)) withdraw_if_possible(name, options);
+    }
     std::erase_if(store.ledger().nodes, [&](const auto& each) {
         const std::string& name = each.first;
         return name.starts_with(agent_prefix)

@@ -61,7 +61,10 @@ public:
         return health_of_folders(address_, options_, NodeSettings::read(connection));
     }
 
-    [[nodiscard]] std::string footprint() const override { return "its claim on the segments in each cdc_raw"; }
+    [[nodiscard]] std::string footprint() const override {
+        return address_.agents > 0 ? "its own claims on segments, but not its agents' .tailrace files in cdc_raw"
+                                   : "its claim on the segments in each cdc_raw";
+    }
 
     Problems remove(const std::string& /*identity*/, const std::optional<CaptureState>& /*state*/) override {
         for (const std::filesystem::path& folder : address_.folders) claim_on(folder, options_).withdraw();
