@@ -30,6 +30,14 @@ groups:
         annotations:
           summary: "{{ $labels.source }} is not being captured. The console has the error and its remedy."
 
+      # A stream that the source holds back shows no lag.
+      - alert: TailraceSourceWarns
+        expr: tailrace_source_warnings > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.source }} has a warning. The console has its text and its remedy."
+
       - alert: TailraceSinkFailed
         expr: sum without (state) (tailrace_sink_state{state=~"failed|detached|retrying"}) > 0
         for: 5m
