@@ -132,10 +132,18 @@ void check_characters(const std::string& file, std::string_view text) {
     }
 }
 
+std::shared_ptr<formats::InputFile> open_settings_file(const std::string& path) {
+    try {
+        return formats::InputFile::open(path);
+    } catch (const Error& error) {
+        throw Error{error.kind(), error.message(), "Check the path, and that you may read the file."};
+    }
+}
+
 }  // namespace
 
 std::string read_settings_file(const std::string& path) {
-    std::shared_ptr<formats::InputFile> file = formats::InputFile::open(path);
+    std::shared_ptr<formats::InputFile> file = open_settings_file(path);
     if (file->size() > largest_file) {
         throw Error{ErrorKind::usage, fmt::format("{} is larger than {}", path, human_size(largest_file)),
                     "If it is the right file, split it into several, and give their folder."};

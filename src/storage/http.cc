@@ -34,9 +34,12 @@ Error unanswered(const std::string& url, CURLcode code) {
     const std::string message = fmt::format("no answer from {}: {}", url.substr(0, url.find('/', url.find("//") + 2)),
                                             curl_easy_strerror(code));
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
-        return {ErrorKind::needs_person, message, "Set SSL_CERT_FILE to a file with the certificate of its authority."};
+        return {ErrorKind::needs_person, message,
+                "Use the name that its certificate was issued for, and set SSL_CERT_FILE to a file with the "
+                "certificate of its authority."};
     if (code == CURLE_URL_MALFORMAT) return {ErrorKind::needs_person, message, "Check the address."};
-    return {ErrorKind::passing, message, "Check the address, and that the server is running."};
+    return {ErrorKind::passing, message,
+            "Check the address, whether it is http or https, and that the server is running."};
 }
 
 }  // namespace

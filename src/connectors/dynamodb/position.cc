@@ -136,7 +136,7 @@ bool is_later_sequence(std::string_view sequence, std::string_view than) {
 
 Error history_gap(const std::string& table, const std::string& why) {
     return {ErrorKind::needs_person, fmt::format("the stream of table {} has a gap: {}", table, why),
-            "Run with --on-gap recopy, which scans that table again.", error_code::history_gap};
+            "Run with --on-gap recopy (on_gap: recopy), which scans that table again.", error_code::history_gap};
 }
 
 void minding_gaps(const std::string& table, const std::string& shard, const std::function<void()>& requests) {

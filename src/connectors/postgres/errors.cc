@@ -95,6 +95,9 @@ Error connect_error(std::string_view label, std::string_view message) {
     } else if (lower.contains("certificate ") || lower.contains("not support ssl") || lower.contains("invalid ") ||
                lower.contains("definition of service") || lower.contains("service file")) {
         remedy = "Check the options in the address, and the files that they name.";
+    } else if (lower.contains("in hot standby mode")) {
+        kind = ErrorKind::passing;
+        remedy = "No host that answers is a primary. Start the primary, or promote a standby.";
     } else {
         kind = ErrorKind::passing;
         remedy = "Check the host and port in the address, and that the server is running and reachable.";
