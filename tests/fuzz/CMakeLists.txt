@@ -1,10 +1,16 @@
 # libFuzzer's targets, which link only in the build of ./dev fuzz. The other builds know them for the linter's sake.
 
+add_library(fuzz_masks STATIC
+    ${PROJECT_SOURCE_DIR}/src/pipeline/concealment.cc ${PROJECT_SOURCE_DIR}/src/pipeline/table_filter.cc)
+target_link_libraries(fuzz_masks PUBLIC tailrace_change fmt::fmt
+    PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto re2::re2 tailrace::xxhash)
+set_target_properties(fuzz_masks PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # Of the connector, only what runs without a server.
 set(decoders pgoutput value_binary value_input value_output)
 list(TRANSFORM decoders REPLACE ".+" ${PROJECT_SOURCE_DIR}/src/connectors/postgres/\\0.cc)
 add_library(fuzz_decoders STATIC ${decoders})
-target_link_libraries(fuzz_decoders PUBLIC tailrace_change)
+target_link_libraries(fuzz_decoders PUBLIC fuzz_masks)
 set_target_properties(fuzz_decoders PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(fuzz_entry OBJECT entry.cc)
@@ -40,9 +46,8 @@ target_compile_definitions(binlog_fuzz PRIVATE TAILRACE_FIXTURES="${PROJECT_SOUR
 
 set(commitlog layout mutation ordering row row_format segment types values)
 list(TRANSFORM commitlog REPLACE ".+" ${PROJECT_SOURCE_DIR}/src/connectors/cassandra/\\0.cc)
-add_library(fuzz_commitlog STATIC ${commitlog}
-    ${PROJECT_SOURCE_DIR}/src/pipeline/concealment.cc ${PROJECT_SOURCE_DIR}/src/pipeline/table_filter.cc)
-target_link_libraries(fuzz_commitlog PUBLIC tailrace_change fmt::fmt ZLIB::ZLIB
+add_library(fuzz_commitlog STATIC ${commitlog})
+target_link_libraries(fuzz_commitlog PUBLIC fuzz_masks ZLIB::ZLIB
     PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto re2::re2 tailrace::lz4 tailrace::xxhash tailrace::zstd)
 set_target_properties(fuzz_commitlog PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
