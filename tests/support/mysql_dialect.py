@@ -65,6 +65,7 @@ class MysqlDialect(Translation):
         (r"^CREATE INDEX ON (\w+)", r"ALTER TABLE \1 ADD INDEX"),
         (r"^(VACUUM FULL|REINDEX TABLE( CONCURRENTLY)?) ", "OPTIMIZE TABLE "),
         (r"^ANALYZE ", "ANALYZE TABLE "),
+        (r"\btailrace\.tables\b", "tailrace_tables"),
         (r"\blines\b", "`lines`"),
         # Types. The one default that differs by row, and that MySQL lets a new column have, is a counter.
         (r"float8 DEFAULT random\(\)", "int AUTO_INCREMENT UNIQUE"),
