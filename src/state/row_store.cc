@@ -19,6 +19,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
+// Among the rows, the summary would stretch each new file over all the old ones, and compaction would rewrite those.
+constexpr const char* summary_family = "summary";
 constexpr std::string_view summary_key = "\0 summary"sv;
 // A spilled value starts with whether there is one.
 constexpr std::string_view spill_begin = "\0s"sv;
@@ -51,13 +53,30 @@ RowStore::RowStore(std::filesystem::path folder, std::size_t memory_bytes)
       memory_bytes_(memory_bytes),
       open_(std::make_unique<PendingWrites>()),
       ended_(std::make_unique<PendingWrites>()) {
-    expect(rocksdb::DB::Open(options_for_rows(), folder_.string(), &database_));
+    open();
     rocksdb::WriteBatch batch;
     batch.DeleteRange(spill_begin, spill_end);
+    // A store that was made without the family has it among the rows.
+    if (std::string summary; read(summary_key, summary)) {
+        batch.Put(summaries_.get(), summary_key, summary);
+        batch.Delete(summary_key);
+    }
     store(batch);
 }
 
 RowStore::~RowStore() = default;
+
+void RowStore::open() {
+    rocksdb::Options options = options_for_rows();
+    options.create_missing_column_families = true;
+    options.atomic_flush = true;
+    const std::vector<rocksdb::ColumnFamilyDescriptor> families{{rocksdb::kDefaultColumnFamilyName, options},
+                                                                {summary_family, rocksdb::ColumnFamilyOptions{}}};
+    std::vector<rocksdb::ColumnFamilyHandle*> handles;
+    expect(rocksdb::DB::Open(options, folder_.string(), families, &handles, &database_));
+    summaries_.reset(handles.back());
+    expect(database_->DestroyColumnFamilyHandle(handles.front()));
+}
 
 void RowStore::expect(const rocksdb::Status& status) const {
     if (status.ok()) return;
@@ -100,7 +119,9 @@ void RowStore::store(rocksdb::WriteBatch& batch) {
 
 std::string RowStore::summary() const {
     std::string bytes;
-    return read(summary_key, bytes) ? bytes : "";
+    const rocksdb::Status status = database_->Get({}, summaries_.get(), summary_key, &bytes);
+    if (!status.IsNotFound()) expect(status);
+    return bytes;
 }
 
 bool RowStore::get(const std::string& key, std::string& value) const {
@@ -127,10 +148,10 @@ void RowStore::write(const std::string& key, std::optional<std::string_view> val
 }
 
 void RowStore::spill() {
-    const auto open = std::exchange(open_, std::make_unique<PendingWrites>());
-    open->reduce();
-    rocksdb::WriteBatch batch{open->bytes()};
-    for (const auto& [key, value] : open->all())
+    const auto written = std::exchange(open_, std::make_unique<PendingWrites>());
+    written->reduce();
+    rocksdb::WriteBatch batch{written->bytes()};
+    for (const auto& [key, value] : written->all())
         batch.Put(std::string(spill_begin).append(key), std::string(1, value ? '\1' : '\0').append(value.value_or("")));
     store(batch);
     has_spill_ = true;
@@ -149,11 +170,14 @@ void RowStore::purge(const std::vector<std::string>& keys) {
     store(batch);
     rocksdb::CompactRangeOptions everything;
     everything.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForce;
-    expect(database_->Flush({}));
-    expect(database_->CompactRange(everything, nullptr, nullptr));
+    const std::vector families{database_->DefaultColumnFamily(), summaries_.get()};
+    expect(database_->Flush({}, families));
+    for (rocksdb::ColumnFamilyHandle* family : families)
+        expect(database_->CompactRange(everything, family, nullptr, nullptr));
     // RocksDB's manifest has the first and last keys of the old files, until an opening writes another.
+    summaries_.reset();
     database_.reset();
-    expect(rocksdb::DB::Open(options_for_rows(), folder_.string(), &database_));
+    open();
 }
 
 void RowStore::copy_to(const std::filesystem::path& folder) const {
@@ -169,11 +193,11 @@ void RowStore::end_entry() {
         spill_has_ended_ = true;
         return;
     }
-    auto open = std::exchange(open_, std::make_unique<PendingWrites>());
+    auto written = std::exchange(open_, std::make_unique<PendingWrites>());
     if (ended_->all().empty()) {
-        ended_ = std::move(open);
+        ended_ = std::move(written);
     } else {
-        for (const PendingWrites::Write& write : open->all()) ended_->add(write);
+        for (const PendingWrites::Write& write : written->all()) ended_->add(write);
     }
 }
 
@@ -212,7 +236,7 @@ void RowStore::settle(std::string_view summary, std::vector<std::string> prefixe
     }
     if (spill_has_ended_) settle_spill(batch);
     if (prefixes != prefixes_) keep_only(*(prefixes_ = std::move(prefixes)), batch);
-    batch.Put(summary_key, summary);
+    batch.Put(summaries_.get(), summary_key, summary);
     store(batch);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 namespace rocksdb {
+class ColumnFamilyHandle;
 class DB;
 class Iterator;
 class Status;
@@ -58,6 +59,7 @@ public:
     void settle(std::string_view summary, std::vector<std::string> prefixes);
 
 private:
+    void open();
     void write(const std::string& key, std::optional<std::string_view> value);
     void spill();
     void settle_spill(rocksdb::WriteBatch& batch);
@@ -69,6 +71,7 @@ private:
     const std::filesystem::path folder_;
     const std::size_t memory_bytes_;
     std::unique_ptr<rocksdb::DB> database_;
+    std::unique_ptr<rocksdb::ColumnFamilyHandle> summaries_;
     mutable std::unique_ptr<rocksdb::Iterator> walk_;  // Sees no later write, so each one ends it.
     mutable std::string last_read_;
     mutable unsigned near_reads_ = 0;

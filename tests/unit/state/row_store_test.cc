@@ -1,5 +1,7 @@
 #include "state/row_store.h"
 
+#include <rocksdb/db.h>
+
 #include <map>
 
 #include "property.h"
@@ -95,6 +97,27 @@ TEST(RowStore, DropsTheKeysOfOtherPrefixes) {
 
     EXPECT_EQ(contents(store), (Model{{prefixes[1] + "1", "kept"}}));
     EXPECT_EQ(store.summary(), "summary");
+}
+
+TEST(RowStore, OpensAStoreThatHasItsSummaryAmongItsRows) {
+    const ScratchDirectory folder;
+    {
+        rocksdb::Options options;
+        options.create_if_missing = true;
+        std::unique_ptr<rocksdb::DB> database;
+        ASSERT_TRUE(rocksdb::DB::Open(options, folder.path().string(), &database).ok());
+        ASSERT_TRUE(database->Put({}, prefixes[0] + "1", "kept").ok());
+        ASSERT_TRUE(database->Put({}, std::string{"\0 summary", 9}, "old").ok());
+    }
+    {
+        RowStore store{folder.path()};
+        EXPECT_EQ(store.summary(), "old");
+        store.settle("new", prefixes);
+    }
+    const RowStore store{folder.path()};
+
+    EXPECT_EQ(store.summary(), "new");
+    EXPECT_EQ(contents(store), (Model{{prefixes[0] + "1", "kept"}}));
 }
 
 }  // namespace
