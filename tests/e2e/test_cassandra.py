@@ -455,16 +455,61 @@ def test_other_sinks_take_it(keyspace, orders, tailrace, tmp_path, kafka):
     assert sorted((value["op"], value["after"]["id"]) for value in values) == [("c", 2), ("r", 1)]
 
 
-def test_a_folder_that_leaves_the_address_is_claimed_no_more(keyspace, orders, sync, tailrace, target, tmp_path):
+@pytest.fixture
+def start_for_an_agent(keyspace, tailrace, target, tmp_path):
+    (tmp_path / "token").write_text(PASSWORD * 2)
+    tailrace.env["TAILRACE_TOKEN"] = PASSWORD * 2
+    arguments = ("--listen", "127.0.0.1:0", "--token-file", str(tmp_path / "token"))
+    return lambda: tailrace.start("sync", keyspace.url("agents=1"), target.url(), *arguments)
+
+
+def test_a_folder_is_claimed_until_an_agent_takes_it_over(keyspace, orders, sync, tailrace, target, start_for_an_agent):
     folder = keyspace.nodes[0].cdc_dir
     sync("orders")
     (claim,) = folder.glob(f"{keyspace.name}-*.tailrace")
-    (tmp_path / "token").write_text(PASSWORD * 2)
-    arguments = ("--listen", "127.0.0.1:0", "--token-file", str(tmp_path / "token"))
+    orders(1, 2)
 
-    run = tailrace.start("sync", keyspace.url("agents=1"), target.url(), *arguments)
+    server = start_for_an_agent()
+    url = served_url(server)
+    wait_for(lambda: tailrace.status()["sources"][0]["state"] == "streaming", lambda: f"the source to run: {server}")
+    assert claim.exists()
+    tailrace.spawn("agent", str(folder), "--source", keyspace.name, "--to", url)
 
-    wait_for(lambda: not claim.exists(), lambda: f"the claim to go: {run}")
+    wait_for(lambda: not claim.exists(), lambda: f"the claim to go: {server}")
+    wait_until_equal(keyspace, target, server, "orders")
+
+
+def test_a_segment_lost_before_an_agent_comes_is_a_gap(
+    keyspace, orders, tailrace, target, tmp_path, start_for_an_agent
+):
+    link = tmp_path / "cdc_raw"
+    link.symlink_to(keyspace.nodes[0].cdc_dir)
+    orders(1)
+    tailrace.run("sync", keyspace.url(f"cdc_dir={link}"), target.url(), "--once").succeeds()
+    (claim,) = keyspace.nodes[0].cdc_dir.glob(f"{keyspace.name}-*.tailrace")
+    link.unlink()
+    link.mkdir()
+    shutil.copy(claim, link)
+
+    start_for_an_agent().fails(str(link), "deleted before all was read")
+
+
+def test_a_folder_under_another_path_stays_claimed(keyspace, orders, sync, tailrace, target, tmp_path):
+    folder = keyspace.nodes[0].cdc_dir
+    sync("orders")
+    (claim,) = folder.glob(f"{keyspace.name}-*.tailrace")
+    link = tmp_path / "link"
+    link.symlink_to(folder)
+    orders(1, 2)
+
+    run = tailrace.run("sync", keyspace.url(f"cdc_dir={link}"), target.url(), "--once").succeeds()
+    assert claim.exists()
+    assert "left the address" not in run.output
+
+    link.unlink()
+    tailrace.run("sync", keyspace.url(), target.url(), "--once").succeeds().warns("left the address", ".tailrace")
+    assert claim.exists()
+    assert changes(tailrace, "orders", "id") == [("insert", 1), ("insert", 2)]
 
 
 def test_agents_bring_each_write_once(keyspace, orders, tailrace, target, tmp_path):

@@ -96,7 +96,7 @@ void Claim::release(const std::map<SegmentId, SegmentFile>& done) {
     FileSystem& files = real_file_system();
     std::string text{claim_heading};
     for (const SegmentFile& segment : done | std::views::values) text += segment.name() + "\n";
-    if (text != written_) replace_file(folder_ / name_, text);
+    if (text != written_ || !is_there()) replace_file(folder_ / name_, text);
     written_ = std::move(text);
     laggards_.clear();
     if (done.empty()) return;
@@ -118,6 +118,11 @@ void Claim::release(const std::map<SegmentId, SegmentFile>& done) {
         files.remove(folder_ / segment.name());
         files.remove(folder_ / segment.index_name());
     }
+}
+
+bool Claim::is_there() const {
+    std::error_code unreachable;
+    return std::filesystem::exists(folder_ / name_, unreachable);
 }
 
 void Claim::withdraw() { real_file_system().remove(folder_ / name_); }

@@ -50,6 +50,7 @@ public:
     void release(const std::map<SegmentId, SegmentFile>& done);
     // The other readers' files that kept more than a few segments at the last release().
     [[nodiscard]] const std::vector<std::filesystem::path>& laggards() const { return laggards_; }
+    [[nodiscard]] bool is_there() const;
     void withdraw();
 
 private:

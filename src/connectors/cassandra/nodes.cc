@@ -30,14 +30,32 @@ bool is_silent(const std::filesystem::path& inbox) {
     });
 }
 
-void withdraw_if_possible(const std::filesystem::path& folder, const SourceOptions& options) {
-    try {
-        claim_on(folder, options).withdraw();
-    } catch (const Error& error) {
-        report::warning(
-            fmt::format("{}: {}", options.name, error.message()),
-            fmt::format("Delete this source's .tailrace file in {}, which keeps segments there.", folder.string()));
-    }
+// Whoever deletes segments unread takes the oldest first. So while we keep our newest, none has gone.
+bool keeps_sentinel(const NodeSettings& settings) { return !settings.blocks_writes || settings.can_spare_a_segment; }
+
+bool is_sentinel(const NodeSettings& settings, const NodeProgress& progress, SegmentId id) {
+    return keeps_sentinel(settings) && id == progress.rbegin()->first;
+}
+
+Error gone_from(const std::string& place, const std::string& stem) {
+    return history_gap(fmt::format("segment {}.log of {} was deleted before all was read", stem, place));
+}
+
+// Throws a history gap if one of them was still needed.
+void forget_deleted(NodeProgress& progress, const Listing& listing, const NodeSettings& settings,
+                    const std::string& place) {
+    std::erase_if(progress, [&](const auto& each) {
+        if (listing.segments.contains(each.first)) return false;
+        if (each.second.finished_in == 0 || is_sentinel(settings, progress, each.first))
+            throw gone_from(place, each.second.stem);
+        return true;
+    });
+}
+
+void warn_of_claim_left(const SourceOptions& options, const std::string& folder, const std::string& why) {
+    report::warning(fmt::format("{}: {} has left the address, and {}", options.name, folder, why),
+                    "If that cdc_raw is not in cdc_dir under another path, delete this source's .tailrace file "
+                    "there, which keeps every segment. If the node is to have an agent, start that first.");
 }
 
 }  // namespace
@@ -89,6 +107,8 @@ public:
 
     [[nodiscard]] bool is_agent() const { return !claim_; }
     [[nodiscard]] bool is_silent_agent() const { return is_agent() && is_silent(folder_); }
+    // An agent sends its first heartbeat after it has made its claim.
+    [[nodiscard]] bool is_claiming_agent() const { return is_agent() && heartbeat_in(folder_) && !is_silent(folder_); }
     [[nodiscard]] Stamp looked_at() const { return looked_at_; }
     [[nodiscard]] std::span<const std::filesystem::path> laggards() const {
         return claim_ ? std::span{claim_->laggards()} : std::span<const std::filesystem::path>{};
@@ -101,11 +121,7 @@ public:
         Listing listing = list_segments(folder_);
         if (listing.is_whole) looked_at_ = std::max(looked_at_, heartbeat.looked_at);
         if (const auto lost = SegmentFile::named_by(heartbeat.lost)) expect_all_sent(listing, lost->first);
-        std::erase_if(progress_, [&](const auto& each) {
-            if (listing.segments.contains(each.first)) return false;
-            if (each.second.finished_in == 0 || is_sentinel(each.first)) throw gone(each.second.stem);
-            return true;
-        });
+        forget_deleted(progress_, listing, all_.settings_, place());
         unread_.clear();
         for (auto& [id, file] : listing.segments) {
             if (!file.reach) continue;
@@ -146,7 +162,8 @@ public:
     void confirm(std::uint64_t batch) {
         std::map<SegmentId, SegmentFile> done;
         for (const auto& [id, segment] : progress_) {
-            if (segment.finished_in != 0 && segment.finished_in <= batch && !is_sentinel(id)) done[id] = {segment.stem};
+            const bool is_logged = segment.finished_in != 0 && segment.finished_in <= batch;
+            if (is_logged && !is_sentinel(all_.settings_, progress_, id)) done[id] = {segment.stem};
         }
         if (claim_) {
             claim_->release(done);
@@ -162,20 +179,14 @@ public:
     }
 
 private:
-    // Whoever deletes segments unread takes the oldest first. So while we keep our newest, none has gone.
-    [[nodiscard]] bool keeps_sentinel() const {
-        return !all_.settings_.blocks_writes || all_.settings_.can_spare_a_segment;
+    [[nodiscard]] std::string place() const {
+        return is_agent() ? "node " + folder_.filename().string() : folder_.string();
     }
-    [[nodiscard]] bool is_sentinel(SegmentId id) const { return keeps_sentinel() && id == progress_.rbegin()->first; }
-
-    [[nodiscard]] Error gone(const std::string& stem) const {
-        return history_gap(fmt::format("segment {}.log of {} was deleted before all was read", stem,
-                                       is_agent() ? "node " + folder_.filename().string() : folder_.string()));
-    }
+    [[nodiscard]] Error gone(const std::string& stem) const { return gone_from(place(), stem); }
 
     void expect_all_sent(const Listing& listing, SegmentId lost) const {
         for (const auto& [id, file] : listing.segments) {
-            const bool is_last = keeps_sentinel() && id == listing.segments.rbegin()->first;
+            const bool is_last = keeps_sentinel(all_.settings_) && id == listing.segments.rbegin()->first;
             if (id <= lost && (!file.reach || !file.reach->is_final || is_last) && listing.segments.contains(lost))
                 throw gone(file.stem);
         }
@@ -210,22 +221,55 @@ private:
 Nodes::Nodes(const Address& address, const SourceOptions& options, const NodeSettings& settings, Store& store,
              Wanted wanted)
     : address_(address), options_(options), settings_(settings), store_(store), wanted_(std::move(wanted)) {
+    if (address.agents > 0) make_private_directories(inbox_of(options));
+    sort_out_ledger();
     for (const std::filesystem::path& folder : address.folders)
         nodes_[folder.string()] = std::make_unique<Node>(*this, folder.string(), folder, claim_on(folder, options));
-    if (address.agents > 0) make_private_directories(inbox_of(options));
-    // A claim on a folder that has left the address would keep every later segment there.
-    for (const std::string& name : store.ledger().nodes | std::views::keys) {
-        if (!name.starts_with(agent_prefix) && !nodes_.contains(name)) withdraw_if_possible(name, options);
-    }
-    std::erase_if(store.ledger().nodes, [&](const auto& each) {
-        const std::string& name = each.first;
-        return name.starts_with(agent_prefix)
-                   ? !real_file_system().size_of(inbox_of(options) / name.substr(agent_prefix.size()))
-                   : !nodes_.contains(name);
-    });
 }
 
 Nodes::~Nodes() = default;
+
+void Nodes::sort_out_ledger() {
+    auto& known = store_.ledger().nodes;
+    for (const std::string& name : known | std::views::keys | std::ranges::to<std::vector>()) {
+        if (name.starts_with(agent_prefix)) {
+            if (!real_file_system().size_of(inbox_of(options_) / name.substr(agent_prefix.size()))) known.erase(name);
+            continue;
+        }
+        if (std::ranges::contains(address_.folders, std::filesystem::path{name})) continue;
+        std::error_code unreachable;
+        const auto same = std::ranges::find_if(address_.folders, [&](const std::filesystem::path& folder) {
+            return std::filesystem::equivalent(folder, name, unreachable);
+        });
+        if (same != address_.folders.end()) {
+            known.try_emplace(same->string(), std::move(known.at(name)));
+            known.erase(name);
+        } else if (claim_on(name, options_).is_there()) {
+            leaving_.push_back(name);
+        } else {
+            warn_of_claim_left(options_, name, "this source's claim is not found there");
+            known.erase(name);
+        }
+    }
+}
+
+// Its node may be getting an agent, and until that has a claim only ours keeps the segments from other readers.
+void Nodes::leave_folders() {
+    auto& known = store_.ledger().nodes;
+    if (address_.agents > 0) {
+        for (const std::string& name : leaving_) forget_deleted(known.at(name), list_segments(name), settings_, name);
+        const auto claiming = std::ranges::count_if(nodes_ | std::views::values, &Node::is_claiming_agent);
+        if (std::cmp_less(claiming, address_.agents)) return;
+    }
+    for (const std::string& name : std::exchange(leaving_, {})) {
+        try {
+            claim_on(name, options_).withdraw();
+        } catch (const Error& error) {
+            warn_of_claim_left(options_, name, error.message());
+        }
+        known.erase(name);
+    }
+}
 
 void Nodes::look() {
     for (const std::string& agent : real_file_system().list(inbox_of(options_))) {
@@ -233,6 +277,7 @@ void Nodes::look() {
         if (!nodes_.contains(name))
             nodes_[name] = std::make_unique<Node>(*this, name, inbox_of(options_) / agent, std::nullopt);
     }
+    if (!leaving_.empty()) leave_folders();
     for (const auto& node : nodes_ | std::views::values) node->look();
 }
 

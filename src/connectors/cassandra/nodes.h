@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "connectors/cassandra/store.h"
 #include "pipeline/source.h"
@@ -45,12 +46,16 @@ public:
 private:
     class Node;
 
+    void sort_out_ledger();
+    void leave_folders();
+
     const Address& address_;
     const SourceOptions& options_;
     const NodeSettings& settings_;
     Store& store_;
     Wanted wanted_;
     std::map<std::string, std::unique_ptr<Node>> nodes_;
+    std::vector<std::string> leaving_;  // Folders that have left the address, and are still claimed.
     const Clock::time_point started_ = Clock::now();
 };
 
