@@ -30,7 +30,8 @@ groups:
         annotations:
           summary: "{{ $labels.source }} is not being captured. The console has the error and its remedy."
 
-      # A stream that the source holds back shows no lag.
+      # A stream that the source holds back shows no lag. A warning that you let stand keeps this firing, and so
+      # hides the next one.
       - alert: TailraceSourceWarns
         expr: tailrace_source_warnings > 0
         for: 15m
