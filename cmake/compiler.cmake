@@ -22,7 +22,8 @@ add_compile_options(-g1 -fno-omit-frame-pointer)
 
 set(TAILRACE_SANITIZE "" CACHE STRING "address (which includes undefined), thread, fuzz, or empty for the optimised build")
 if(TAILRACE_SANITIZE STREQUAL "address")
-    add_compile_options(-O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    # -Og compiles as quickly as -O0, but misleads one warning, which the optimised build still has.
+    add_compile_options(-Og -Wno-maybe-uninitialized -fsanitize=address,undefined -fno-sanitize-recover=all)
     # The same checks as calls, which compile in three quarters of the time.
     add_compile_options(--param=asan-instrumentation-with-call-threshold=0)
     add_compile_definitions(_GLIBCXX_ASSERTIONS)
