@@ -1,6 +1,7 @@
 """A source, its targets and tailrace between them. Knows no particular database."""
 
 import json
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +11,8 @@ import psycopg
 from tests.support.compare import Reader, row_differences, type_differences
 from tests.support.program import Run, Tailrace
 from tests.support.wait import wait_for
+
+STATUS_SECONDS = 0.5
 
 
 class Session(Protocol):
@@ -80,15 +83,23 @@ class Pipeline:
         mark = self.source.mark()
         awaited = {target.name for target in (self.targets if targets is None else targets)}
         status: dict[str, Any] = {}
+        ask_by = time.monotonic() + STATUS_SECONDS
 
         def arrived() -> bool:
-            nonlocal status
+            nonlocal status, ask_by
             self.last.expect_running()
-            # There may be no data directory yet.
+            # The program is dear to start, so it is asked when its files promise well, and otherwise now and then.
+            if time.monotonic() < ask_by and not any(map(shows_all, self.tailrace.saved_statuses())):
+                return False
             run = self.tailrace.run("status", "--json")
+            ask_by = time.monotonic() + STATUS_SECONDS
+            # There may be no data directory yet.
             status = json.loads(run.stdout) if run.wait() == 0 else {}
-            return any(map(captured, status.get("sources", []))) and awaited <= {
-                sink["name"] for sink in status["sinks"] if delivered(sink)
+            return shows_all(status)
+
+        def shows_all(shown: dict[str, Any]) -> bool:
+            return any(map(captured, shown.get("sources", []))) and awaited <= {
+                sink["name"] for sink in shown["sinks"] if delivered(sink)
             }
 
         def delivered(sink: dict[str, Any]) -> bool:

@@ -7,7 +7,8 @@ import resource
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -155,6 +156,12 @@ class Tailrace:
     def status(self) -> dict[str, Any]:
         status: dict[str, Any] = json.loads(self.run("status", "--json").succeeds().stdout)
         return status
+
+    def saved_statuses(self) -> Iterator[dict[str, Any]]:
+        """What each source last wrote for `status` to read."""
+        for file in self.data.glob("sources/*/status.json"):
+            with suppress(OSError, ValueError):
+                yield json.loads(file.read_bytes())
 
     def segments(self) -> list[Path]:
         return sorted(self.data.glob("sources/*/log/*.segment"))
