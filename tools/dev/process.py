@@ -33,6 +33,16 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None, *, 
     _require_success(command, result.returncode)
 
 
+def output_of(command: Sequence[str | Path], env: Mapping[str, str]) -> str:
+    """For a command that runs beside another. If it fails, its output is shown at once."""
+    result = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    output = result.stdout.decode(errors="replace")
+    if result.returncode != 0:
+        sys.stderr.write(output)
+    _require_success(command, result.returncode)
+    return output
+
+
 def run_aside(command: Sequence[str], env: Mapping[str, str], *, routine: Pattern[str]) -> None:
     """Leaves standard input and output alone. What the command prints goes to standard error, but for routine lines."""
     with subprocess.Popen(

@@ -9,7 +9,8 @@ from typing import Iterator, Sequence
 
 from tools.dev import arrow_dataset, build, toolchain
 from tools.dev.folders import ROOT
-from tools.dev.process import DevError, become, cores, run, say
+from tools.dev.process import DevError, become, cores, output_of, run, say
+from tools.package import wheel
 from tools.servers import folders, installs, mysql_install, postgres_install
 
 _THREADED_FOLDERS = ("base", "log", "pipeline")
@@ -53,24 +54,25 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
 
 
 def everything() -> None:
-    """The unit tests are compiled while the end-to-end tests wait, and run beside the package's, which use one core."""
+    """While the end-to-end tests wait, the package is tested and the unit tests are compiled."""
     env = _pytest_variables(None)
-    with ThreadPoolExecutor(1) as background:
-        jobs = [
-            background.submit(build.build, [f"{folder}_test" for folder in folders], sanitizer, in_background=True)
+    # Now, since CMake lays out anew the package that the end-to-end tests import.
+    wheel.build_modules()
+    with ThreadPoolExecutor(1) as packaging, ThreadPoolExecutor(1) as compiling:
+        packaged = packaging.submit(output_of, _PYTEST_OF_PACKAGE, env)
+        builds = [
+            compiling.submit(build.build, [f"{folder}_test" for folder in folders], sanitizer, in_background=True)
             for sanitizer, folders in (("address", _unit_folders()), ("thread", list(_THREADED_FOLDERS)))
         ]
         try:
             run(_PYTEST_IN_PARALLEL, env)
-            jobs.append(background.submit(unit, None, []))
-            run(_PYTEST_OF_PACKAGE, env)
-        except BaseException:
-            for each in jobs:
+            for each in builds:
+                each.result()
+        finally:
+            for each in builds:
                 each.cancel()
-            raise
-        say("waiting for the unit tests")
-        for each in jobs:
-            each.result()
+        unit(None, [])
+        print(packaged.result(), end="", flush=True)
 
 
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:

@@ -28,11 +28,13 @@ def python_prefix(version: str) -> Path:
     return conda.environment(f"python{version}", [f"python={version}"])
 
 
+def build_modules() -> list[Path]:
+    return build.python_modules([python_prefix(each) / "include" / f"python{each}" for each in metadata.OLDER_PYTHONS])
+
+
 def make(folder: Path) -> Path:
     program = build.program()
-    modules = build.python_modules(
-        [python_prefix(each) / "include" / f"python{each}" for each in metadata.OLDER_PYTHONS]
-    )
+    modules = build_modules()
     say("bundling the libraries")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="tailrace-wheel-") as temporary:
