@@ -471,7 +471,7 @@ def test_a_folder_is_claimed_until_an_agent_takes_it_over(keyspace, orders, sync
 
     server = start_for_an_agent()
     url = served_url(server)
-    wait_for(lambda: tailrace.status()["sources"][0]["state"] == "streaming", lambda: f"the source to run: {server}")
+    wait_for(lambda: "until its agent works" in tailrace.run("status").output, lambda: f"a warning: {server}")
     assert claim.exists()
     tailrace.spawn("agent", str(folder), "--source", keyspace.name, "--to", url)
 
@@ -492,6 +492,10 @@ def test_a_segment_lost_before_an_agent_comes_is_a_gap(
     shutil.copy(claim, link)
 
     start_for_an_agent().fails(str(link), "deleted before all was read")
+
+    shutil.rmtree(tailrace.data / "sources" / keyspace.name / "cells")
+    tailrace.run("drop", keyspace.name, "--yes").succeeds()
+    assert not list(link.iterdir())
 
 
 def test_a_folder_under_another_path_stays_claimed(keyspace, orders, sync, tailrace, target, tmp_path):

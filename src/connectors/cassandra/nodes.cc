@@ -60,11 +60,6 @@ void warn_of_claim_left(const SourceOptions& options, const std::string& folder,
 
 }  // namespace
 
-Claim claim_on(const std::filesystem::path& folder, const SourceOptions& options) {
-    return {folder, options.name,
-            std::filesystem::weakly_canonical(std::filesystem::absolute(options.folder)).string()};
-}
-
 SourceHealth health_of_folders(const Address& address, const SourceOptions& options, const NodeSettings& settings) {
     SourceHealth health{.held_bytes = 0};
     const auto weigh = [&](const std::string& name, std::uint64_t bytes) {
@@ -107,8 +102,8 @@ public:
 
     [[nodiscard]] bool is_agent() const { return !claim_; }
     [[nodiscard]] bool is_silent_agent() const { return is_agent() && is_silent(folder_); }
-    // An agent sends its first heartbeat after it has made its claim.
-    [[nodiscard]] bool is_claiming_agent() const { return is_agent() && heartbeat_in(folder_) && !is_silent(folder_); }
+    // It has made its claim, and has sent all that its folder then had.
+    [[nodiscard]] bool is_working_agent() const { return is_agent() && looked_at_ > 0 && !is_silent(folder_); }
     [[nodiscard]] Stamp looked_at() const { return looked_at_; }
     [[nodiscard]] std::span<const std::filesystem::path> laggards() const {
         return claim_ ? std::span{claim_->laggards()} : std::span<const std::filesystem::path>{};
@@ -231,44 +226,61 @@ Nodes::~Nodes() = default;
 
 void Nodes::sort_out_ledger() {
     auto& known = store_.ledger().nodes;
-    for (const std::string& name : known | std::views::keys | std::ranges::to<std::vector>()) {
-        if (name.starts_with(agent_prefix)) {
-            if (!real_file_system().size_of(inbox_of(options_) / name.substr(agent_prefix.size()))) known.erase(name);
-            continue;
-        }
-        if (std::ranges::contains(address_.folders, std::filesystem::path{name})) continue;
+    std::erase_if(known, [&](const auto& each) {
+        return each.first.starts_with(agent_prefix) &&
+               !real_file_system().size_of(inbox_of(options_) / each.first.substr(agent_prefix.size()));
+    });
+    leaving_ = claimed_folders(options_);
+    for (const std::string& name : known | std::views::keys) {
+        if (!name.starts_with(agent_prefix)) leaving_.emplace(name);
+    }
+    for (const std::filesystem::path& folder : address_.folders) leaving_.erase(folder);
+    std::erase_if(leaving_, [&](const std::filesystem::path& former) {
         std::error_code unreachable;
         const auto same = std::ranges::find_if(address_.folders, [&](const std::filesystem::path& folder) {
-            return std::filesystem::equivalent(folder, name, unreachable);
+            return std::filesystem::equivalent(folder, former, unreachable);
         });
-        if (same != address_.folders.end()) {
-            known.try_emplace(same->string(), std::move(known.at(name)));
-            known.erase(name);
-        } else if (claim_on(name, options_).is_there()) {
-            leaving_.push_back(name);
-        } else {
-            warn_of_claim_left(options_, name, "this source's claim is not found there");
-            known.erase(name);
-        }
-    }
+        if (same == address_.folders.end()) return false;
+        if (auto progress = known.extract(former.string())) known.try_emplace(*same, std::move(progress.mapped()));
+        return true;
+    });
+    save_folders();
 }
 
-// Its node may be getting an agent, and until that has a claim only ours keeps the segments from other readers.
-void Nodes::leave_folders() {
+void Nodes::save_folders() const {
+    Folders all = leaving_;
+    all.insert(address_.folders.begin(), address_.folders.end());
+    save_claimed_folders(options_, all);
+}
+
+// Its node may be getting an agent. Until that works, only our claim keeps the segments, and only we can see a gap.
+bool Nodes::awaits_agent(const std::filesystem::path& former) const {
+    std::size_t working = 0;
+    for (const auto& [name, node] : nodes_) {
+        if (!node->is_working_agent()) continue;
+        if (Claim{former, options_.name, name}.is_there()) return false;
+        ++working;
+    }
+    return working < address_.agents;
+}
+
+bool Nodes::try_to_leave(const std::filesystem::path& former) {
     auto& known = store_.ledger().nodes;
-    if (address_.agents > 0) {
-        for (const std::string& name : leaving_) forget_deleted(known.at(name), list_segments(name), settings_, name);
-        const auto claiming = std::ranges::count_if(nodes_ | std::views::values, &Node::is_claiming_agent);
-        if (std::cmp_less(claiming, address_.agents)) return;
-    }
-    for (const std::string& name : std::exchange(leaving_, {})) {
+    Claim claim = claim_on(former, options_);
+    if (!claim.is_there()) {
+        warn_of_claim_left(options_, former, "this source's claim is not found there");
+    } else if (awaits_agent(former)) {
+        forget_deleted(known[former], list_segments(former), settings_, former);
+        return false;
+    } else {
         try {
-            claim_on(name, options_).withdraw();
+            claim.withdraw();
         } catch (const Error& error) {
-            warn_of_claim_left(options_, name, error.message());
+            warn_of_claim_left(options_, former, error.message());
         }
-        known.erase(name);
     }
+    known.erase(former);
+    return true;
 }
 
 void Nodes::look() {
@@ -277,8 +289,8 @@ void Nodes::look() {
         if (!nodes_.contains(name))
             nodes_[name] = std::make_unique<Node>(*this, name, inbox_of(options_) / agent, std::nullopt);
     }
-    if (!leaving_.empty()) leave_folders();
     for (const auto& node : nodes_ | std::views::values) node->look();
+    if (std::erase_if(leaving_, [&](const auto& former) { return try_to_leave(former); }) > 0) save_folders();
 }
 
 bool Nodes::feed(const std::function<void(std::string_view)>& take) {
@@ -316,6 +328,11 @@ void Nodes::confirm(std::uint64_t batch) {
 
 Problems Nodes::warnings() const {
     Problems found;
+    for (const std::filesystem::path& former : leaving_) {
+        found.push_back(Problem::warning(
+            fmt::format("{} has left the address, and keeps every segment until its agent works", former.string()),
+            "Start that node's agent. If it is to have none, start all the others."));
+    }
     for (const auto& node : nodes_ | std::views::values) {
         for (const std::filesystem::path& claim : node->laggards()) {
             found.push_back(

@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include "connectors/cassandra/claimed_folders.h"
 #include "connectors/cassandra/store.h"
 #include "pipeline/source.h"
 
@@ -13,8 +13,6 @@ namespace tailrace::cassandra {
 
 // Where agents put their segments, a folder for each.
 inline std::filesystem::path inbox_of(const SourceOptions& options) { return options.folder / "inbox"; }
-
-Claim claim_on(const std::filesystem::path& folder, const SourceOptions& options);
 
 // How much the fullest cdc_raw holds, and what is wrong with any of them.
 SourceHealth health_of_folders(const Address& address, const SourceOptions& options, const NodeSettings& settings);
@@ -47,7 +45,9 @@ private:
     class Node;
 
     void sort_out_ledger();
-    void leave_folders();
+    void save_folders() const;
+    [[nodiscard]] bool awaits_agent(const std::filesystem::path& former) const;
+    bool try_to_leave(const std::filesystem::path& former);
 
     const Address& address_;
     const SourceOptions& options_;
@@ -55,7 +55,7 @@ private:
     Store& store_;
     Wanted wanted_;
     std::map<std::string, std::unique_ptr<Node>> nodes_;
-    std::vector<std::string> leaving_;  // Folders that have left the address, and are still claimed.
+    Folders leaving_;  // They have left the address, and are still claimed.
     const Clock::time_point started_ = Clock::now();
 };
 

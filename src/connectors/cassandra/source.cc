@@ -67,7 +67,9 @@ public:
     }
 
     Problems remove(const std::string& /*identity*/, const std::optional<CaptureState>& /*state*/) override {
-        for (const std::filesystem::path& folder : address_.folders) claim_on(folder, options_).withdraw();
+        Folders folders = claimed_folders(options_);
+        folders.insert(address_.folders.begin(), address_.folders.end());
+        for (const std::filesystem::path& folder : folders) claim_on(folder, options_).withdraw();
         return {{fmt::format("the tables of keyspace {} still have CDC turned on, and with no reader cdc_raw fills "
                              "until Cassandra refuses writes to them",
                              address_.keyspace),
