@@ -1,5 +1,5 @@
 // A read looks at the newest writes first: those of the open entry, those that it has spilled, those of the entries
-// that wait for the log's sync, and then the settled ones. RocksDB's own log is never synced. It recovers to some
+// that wait for the log's sync, and then the settled ones. No write waits for RocksDB's own log. It recovers to some
 // earlier write, and the summary is always written after the rows that it covers.
 #include "state/row_store.h"
 
@@ -28,6 +28,7 @@ constexpr std::string_view spill_end = "\0t"sv;
 constexpr std::string_view rows_begin = "\1"sv;
 
 constexpr unsigned near_reads_before_walk = 8;
+constexpr std::size_t summary_buffer_bytes = std::size_t{8} << 20U;
 constexpr std::size_t batch_bytes = std::size_t{4} << 20U;
 
 std::string after_all_keys_of(std::string prefix) {
@@ -70,8 +71,10 @@ void RowStore::open() {
     rocksdb::Options options = options_for_rows();
     options.create_missing_column_families = true;
     options.atomic_flush = true;
+    rocksdb::ColumnFamilyOptions for_summaries;
+    for_summaries.write_buffer_size = summary_buffer_bytes;
     const std::vector<rocksdb::ColumnFamilyDescriptor> families{{rocksdb::kDefaultColumnFamilyName, options},
-                                                                {summary_family, rocksdb::ColumnFamilyOptions{}}};
+                                                                {summary_family, for_summaries}};
     std::vector<rocksdb::ColumnFamilyHandle*> handles;
     expect(rocksdb::DB::Open(options, folder_.string(), families, &handles, &database_));
     summaries_.reset(handles.back());
