@@ -10,6 +10,14 @@ add_executable(tailrace main.cc)
 target_link_libraries(tailrace PRIVATE tailrace_cli tailrace_warnings CLI11::CLI11)
 # The loader looks for each symbol in every library before the one that has it. With those that have the most in front,
 # the program starts in two thirds of the time.
-target_link_options(tailrace PRIVATE "SHELL:$<TARGET_FILE:tailrace::duckdb> $<TARGET_FILE:tailrace::rocksdb>"
-    "SHELL:$<TARGET_FILE:Arrow::arrow_shared> -lstdc++")
+set(front $<TARGET_FILE:tailrace::duckdb> $<TARGET_FILE:tailrace::rocksdb> -lstdc++ $<TARGET_FILE:Arrow::arrow_shared>)
+# These are Arrow's, and would be loaded anyway.
+foreach(name protobuf orc aws-cpp-sdk-core aws-cpp-sdk-s3 crypto aws-c-common thrift)
+    find_library(${name}_LIBRARY ${name} NO_SYSTEM_ENVIRONMENT_PATH NO_CMAKE_SYSTEM_PATH)
+    if(${name}_LIBRARY)
+        list(APPEND front ${${name}_LIBRARY})
+    endif()
+endforeach()
+list(JOIN front " " front)
+target_link_options(tailrace PRIVATE "SHELL:-Wl,--push-state,--no-as-needed ${front} -Wl,--pop-state")
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS TAILRACE_VERSION="${PROJECT_VERSION}")
