@@ -15,7 +15,7 @@ from tools.servers import folders, installs, mysql_install, postgres_install
 
 _THREADED_FOLDERS = ("base", "log", "pipeline")
 _PYTEST_IN_PARALLEL = ("python", "-m", "pytest", "-n", "4")
-_PYTEST_OF_PACKAGE = ("python", "-m", "pytest", "tests/package")
+_PYTEST_OF_PACKAGE = ("python", "-m", "pytest", "-o", "cache_dir=build/pytest-package", "tests/package")
 _ADDR_NO_RANDOMIZE = 0x0040000
 
 

@@ -12,7 +12,7 @@ from tools.servers.background_server import LOOPBACK, BackgroundServer
 from tools.servers.ports import Port
 
 # Tests last too short a time for the second compiler to pay. Benchmarks give their own.
-QUICK_START = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+QUICK_START = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xverify:none")
 
 
 def java(folder: Path, options: tuple[str, ...]) -> list[str | Path]:
@@ -76,6 +76,7 @@ class KafkaBroker(BackgroundServer):
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.dedupe.buffer.size": 4 << 20,
+            "metadata.max.idle.interval.ms": 0,  # Or else it writes an empty record twice a second.
             # A killed broker may not come back until its session has ended.
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 4000,
