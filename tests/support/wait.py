@@ -19,5 +19,5 @@ def wait_for[T](condition: Callable[[], T], what: str | Callable[[], str], secon
         if now > deadline:
             raise AssertionError(f"waited {seconds:g} s in vain for {what() if callable(what) else what}")
         # A costly condition must not starve the program that is to make it true.
-        time.sleep(max(pause, now - began))
+        time.sleep(max(pause, 2 * (now - began)))
         pause = min(pause * 1.5, 0.2)

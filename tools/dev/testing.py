@@ -54,25 +54,31 @@ def _unit_under(sanitizer: str, targets: Sequence[str], flags: Sequence[str]) ->
 
 
 def everything() -> None:
-    """While the end-to-end tests wait, the package is tested and the unit tests are compiled."""
+    """The end-to-end tests often wait. Beside them run the package's tests, and then the unit tests."""
     env = _pytest_variables(None)
     # Now, since CMake lays out anew the package that the end-to-end tests import.
     wheel.build_modules()
-    with ThreadPoolExecutor(1) as packaging, ThreadPoolExecutor(1) as compiling:
-        packaged = packaging.submit(output_of, _PYTEST_OF_PACKAGE, env)
+    with ThreadPoolExecutor(1) as compiling, ThreadPoolExecutor(1) as testing:
         builds = [
             compiling.submit(build.build, [f"{folder}_test" for folder in folders], sanitizer, in_background=True)
             for sanitizer, folders in (("address", _unit_folders()), ("thread", list(_THREADED_FOLDERS)))
         ]
-        try:
-            run(_PYTEST_IN_PARALLEL, env)
+
+        def unit_once_built() -> None:
             for each in builds:
                 each.result()
-        finally:
-            for each in builds:
+            unit(None, [])
+
+        packaged = testing.submit(output_of, _PYTEST_OF_PACKAGE, env)
+        units = testing.submit(unit_once_built)
+        try:
+            run(_PYTEST_IN_PARALLEL, env)
+        except BaseException:
+            for each in (units, *builds):
                 each.cancel()
-        unit(None, [])
+            raise
         print(packaged.result(), end="", flush=True)
+        units.result()
 
 
 def end_to_end(sanitizer: str | None, pytest_arguments: Sequence[str]) -> None:
