@@ -511,9 +511,67 @@ def test_a_folder_under_another_path_stays_claimed(keyspace, orders, sync, tailr
     assert "left the address" not in run.output
 
     link.unlink()
-    tailrace.run("sync", keyspace.url(), target.url(), "--once").succeeds().warns("left the address", ".tailrace")
+    assert "left the address" not in tailrace.run("sync", keyspace.url(), target.url(), "--once").succeeds().output
     assert claim.exists()
     assert changes(tailrace, "orders", "id") == [("insert", 1), ("insert", 2)]
+
+
+def test_a_segment_lost_while_its_folder_moves_is_a_gap(copied):
+    copied.folder = copied.folder.rename(copied.folder.with_name("moved"))
+    for segment in copied.folder.glob("CommitLog-*"):
+        segment.unlink()
+    copied.sync().fails("gap", str(copied.folder))
+
+
+def test_a_folder_that_left_while_it_was_not_mounted_loses_its_claim_when_it_is_back(copied, keyspace, sync, tailrace):
+    away = copied.folder.rename(copied.folder.with_name("away"))
+    sync("orders")
+    tailrace.runs[-1].warns("left the address", ".tailrace")
+    assert list(away.glob("*.tailrace"))
+    away.rename(copied.folder)
+    sync("orders")
+    assert not list(copied.folder.glob("*.tailrace"))
+
+    copied.write(2)
+    copied.sync().succeeds()
+    copied.folder.rename(away)
+    tailrace.run("drop", keyspace.name, "--yes").succeeds().warns(f"not found in {copied.folder}")
+
+
+def test_an_agent_does_not_hide_lost_segments_behind_later_ones(
+    keyspace, tailrace, target, tmp_path, start_for_an_agent
+):
+    node, folder = keyspace.nodes[0].cdc_dir, tmp_path / "cdc_raw"
+    keyspace.create("heavy (id int PRIMARY KEY, body text)")
+    fill_segments(keyspace, 3)
+    sent, _, later = [each.name.removesuffix("_cdc.idx") for each in sorted(node.glob("*.idx"))[-4:-1]]
+
+    def start_agent_with(stem):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for each in node.glob(f"{stem}*"):
+            shutil.copy(each, folder)
+        return tailrace.spawn("agent", str(folder), "--source", keyspace.name, "--to", url)
+
+    server = start_for_an_agent()
+    url = served_url(server)
+    agent = start_agent_with(sent)
+    wait_until_equal(keyspace, target, server, "heavy")
+    agent.stop()
+    start_agent_with(later)
+    server.fails(sent, "deleted before all was read")
+
+
+def test_a_scan_waits_for_the_agents(keyspace, orders, tailrace, target, start_for_an_agent):
+    orders(1)
+    server = start_for_an_agent()
+    url = served_url(server)
+    server.warns("0 of 1 agent")
+    orders(2)
+    empty = tailrace.folder / "cdc_raw"  # As if another reader had deleted that write's segment.
+    empty.mkdir()
+    tailrace.spawn("agent", str(empty), "--source", keyspace.name, "--to", url)
+    wait_until_equal(keyspace, target, server, "orders")
 
 
 def test_agents_bring_each_write_once(keyspace, orders, tailrace, target, tmp_path):

@@ -36,11 +36,13 @@ public:
         const Listing listing = list_segments(options_.folder);
         Heartbeat heartbeat{looked_at_, listing.bytes};
         std::map<SegmentId, SegmentFile> done;
+        std::string newest;
         for (const auto& [name, size] : inbox) {
             const auto named = SegmentFile::named_by(name);
             if (!named) continue;
             const auto& [id, segment] = *named;
             const bool is_here = listing.segments.contains(id);
+            if (name == segment.name()) newest = name;
             if (name == segment.receipt_name() && is_here) {
                 done.insert(*named);
             } else if (name == segment.receipt_name()) {
@@ -52,13 +54,15 @@ public:
         }
         claim_.release(done);
         // It also marks the folder as an inbox, whose files the source takes as they are.
-        if (!inbox.contains(heartbeat_name)) send("PUT", std::string{"/"} + heartbeat_name, heartbeat.encode());
+        if (!inbox.contains(heartbeat_name)) send(heartbeat);
+        // Its successors may have gone too, and later segments would hide that from the source.
+        if (!newest.empty() && heartbeat.lost == newest) return send(heartbeat);
         std::erase_if(sent_, [&](const auto& each) { return !listing.segments.contains(each.first); });
         for (const auto& [id, segment] : listing.segments) {
             if (segment.reach && !done.contains(id)) send_segment(segment, *segment.reach, sent_[id], inbox);
         }
         if (listing.is_whole) heartbeat.looked_at = looked_at_ = asked_at;
-        send("PUT", std::string{"/"} + heartbeat_name, heartbeat.encode());
+        send(heartbeat);
     }
 
 private:
@@ -80,7 +84,7 @@ private:
     void send_segment(const SegmentFile& segment, const Reach& reach, Sent& sent, const Sizes& inbox) {
         const std::filesystem::path path = options_.folder / segment.name();
         std::unique_ptr<File> file = real_file_system().open_to_read(path);
-        if (!file) return;
+        if (!file) throw Error{ErrorKind::passing, path.string() + " was deleted before it was sent"};
         SegmentReader reader{std::move(file), path, sent.end};
         reader.skip(reach);
         sent.end = reader.place();
@@ -95,6 +99,8 @@ private:
             send("PUT", "/" + segment.index_name(), index);
         sent.index = std::move(index);
     }
+
+    void send(const Heartbeat& heartbeat) { send("PUT", std::string{"/"} + heartbeat_name, heartbeat.encode()); }
 
     std::string send(const char* method, const std::string& path, std::string_view body = {}) {
         storage::HttpRequest request{

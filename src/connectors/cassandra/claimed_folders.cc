@@ -40,7 +40,7 @@ void save_claimed_folders(const SourceOptions& options, const Folders& folders) 
     if (folders == claimed_folders(options)) return;
     std::string text{folders_heading};
     for (const std::filesystem::path& folder : folders) text += folder.string() + '\0';
-    replace_file(folders_file(options), text);
+    replace_file_durably(folders_file(options), text);
 }
 
 }  // namespace tailrace::cassandra

@@ -52,6 +52,19 @@ void forget_deleted(NodeProgress& progress, const Listing& listing, const NodeSe
     });
 }
 
+bool has_any_of(const NodeProgress& progress, const std::filesystem::path& folder) {
+    return std::ranges::any_of(list_segments(folder).segments,
+                               [&](const auto& each) { return progress.contains(each.first); });
+}
+
+bool shows_segments(const std::filesystem::path& folder) {
+    try {
+        return !list_segments(folder).segments.empty();
+    } catch (const Error&) {
+        return false;
+    }
+}
+
 void warn_of_claim_left(const SourceOptions& options, const std::string& folder, const std::string& why) {
     report::warning(fmt::format("{}: {} has left the address, and {}", options.name, folder, why),
                     "If that cdc_raw is not in cdc_dir under another path, delete this source's .tailrace file "
@@ -181,7 +194,7 @@ private:
 
     void expect_all_sent(const Listing& listing, SegmentId lost) const {
         for (const auto& [id, file] : listing.segments) {
-            const bool is_last = keeps_sentinel(all_.settings_) && id == listing.segments.rbegin()->first;
+            const bool is_last = id == listing.segments.rbegin()->first;
             if (id <= lost && (!file.reach || !file.reach->is_final || is_last) && listing.segments.contains(lost))
                 throw gone(file.stem);
         }
@@ -234,16 +247,31 @@ void Nodes::sort_out_ledger() {
     for (const std::string& name : known | std::views::keys) {
         if (!name.starts_with(agent_prefix)) leaving_.emplace(name);
     }
-    for (const std::filesystem::path& folder : address_.folders) leaving_.erase(folder);
-    std::erase_if(leaving_, [&](const std::filesystem::path& former) {
-        std::error_code unreachable;
-        const auto same = std::ranges::find_if(address_.folders, [&](const std::filesystem::path& folder) {
-            return std::filesystem::equivalent(folder, former, unreachable);
+    Folders arrived;
+    for (const std::filesystem::path& folder : address_.folders) {
+        if (leaving_.erase(folder) == 0 && claim_on(folder, options_).is_there()) arrived.insert(folder);
+    }
+    const auto follow = [&](const auto& is_same) {
+        std::erase_if(leaving_, [&](const std::filesystem::path& former) {
+            const auto same = std::ranges::find_if(address_.folders, std::bind_front(is_same, former));
+            if (same == address_.folders.end()) return false;
+            if (auto progress = known.extract(former.string())) known.try_emplace(*same, std::move(progress.mapped()));
+            arrived.erase(*same);
+            return true;
         });
-        if (same == address_.folders.end()) return false;
-        if (auto progress = known.extract(former.string())) known.try_emplace(*same, std::move(progress.mapped()));
-        return true;
+    };
+    follow([](const auto& former, const auto& folder) {
+        std::error_code unreachable;
+        return std::filesystem::equivalent(folder, former, unreachable);
     });
+    // A new path that has our claim is an old one that has gone. If no segment tells which, the first look finds a gap.
+    const auto may_have_moved = [&](const auto& former, const auto& folder) {
+        return arrived.contains(folder) && !claim_on(former, options_).is_there();
+    };
+    follow([&](const auto& former, const auto& folder) {
+        return may_have_moved(former, folder) && known.contains(former) && has_any_of(known.at(former), folder);
+    });
+    follow(may_have_moved);
     save_folders();
 }
 
@@ -264,23 +292,23 @@ bool Nodes::awaits_agent(const std::filesystem::path& former) const {
     return working < address_.agents;
 }
 
+// A folder that is not mounted just now may come back with the claim, so it stays listed.
 bool Nodes::try_to_leave(const std::filesystem::path& former) {
     auto& known = store_.ledger().nodes;
     Claim claim = claim_on(former, options_);
-    if (!claim.is_there()) {
-        warn_of_claim_left(options_, former, "this source's claim is not found there");
-    } else if (awaits_agent(former)) {
-        forget_deleted(known[former], list_segments(former), settings_, former);
+    const bool is_claimed = claim.is_there();
+    if (is_claimed && address_.agents > 0 && known.contains(former))
+        forget_deleted(known.at(former), list_segments(former), settings_, former);
+    if (awaits_agent(former)) return false;
+    const bool is_news = known.erase(former) > 0;
+    try {
+        if (is_claimed) claim.withdraw();
+    } catch (const Error& error) {
+        if (is_news) warn_of_claim_left(options_, former, error.message());
         return false;
-    } else {
-        try {
-            claim.withdraw();
-        } catch (const Error& error) {
-            warn_of_claim_left(options_, former, error.message());
-        }
     }
-    known.erase(former);
-    return true;
+    if (!is_claimed && is_news) warn_of_claim_left(options_, former, "this source's claim is not found there");
+    return is_claimed || shows_segments(former);
 }
 
 void Nodes::look() {
@@ -329,6 +357,7 @@ void Nodes::confirm(std::uint64_t batch) {
 Problems Nodes::warnings() const {
     Problems found;
     for (const std::filesystem::path& former : leaving_) {
+        if (!awaits_agent(former) || !claim_on(former, options_).is_there()) continue;
         found.push_back(Problem::warning(
             fmt::format("{} has left the address, and keeps every segment until its agent works", former.string()),
             "Start that node's agent. If it is to have none, start all the others."));

@@ -55,7 +55,7 @@ private:
     Store& store_;
     Wanted wanted_;
     std::map<std::string, std::unique_ptr<Node>> nodes_;
-    Folders leaving_;  // They have left the address, and are still claimed.
+    Folders leaving_;  // They have left the address, and may still be claimed.
     const Clock::time_point started_ = Clock::now();
 };
 

@@ -180,8 +180,10 @@ private:
         Stamp& as_of = store_.ledger().reached.as_of;
         if (is_caught_up_) {
             // A quorum's write is on one of the others.
-            as_of = std::max(as_of, nodes_.read_up_to(keeper_.keyspace().replicas / 2));
-            keeper_.begin_waiting_scans();
+            const Stamp read_up_to = nodes_.read_up_to(keeper_.keyspace().replicas / 2);
+            as_of = std::max(as_of, read_up_to);
+            // Until the agents have claimed their folders, the writes after a scan could go unnoticed.
+            if (read_up_to > 0) keeper_.begin_waiting_scans();
         } else if (as_of > 0) {
             const Timestamp written{std::chrono::microseconds{std::max(last_stamp_, as_of)}};
             lag_ = wall_time() - std::min(written, wall_time());

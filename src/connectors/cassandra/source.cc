@@ -69,11 +69,21 @@ public:
     Problems remove(const std::string& /*identity*/, const std::optional<CaptureState>& /*state*/) override {
         Folders folders = claimed_folders(options_);
         folders.insert(address_.folders.begin(), address_.folders.end());
-        for (const std::filesystem::path& folder : folders) claim_on(folder, options_).withdraw();
-        return {{fmt::format("the tables of keyspace {} still have CDC turned on, and with no reader cdc_raw fills "
-                             "until Cassandra refuses writes to them",
-                             address_.keyspace),
-                 "Unless something else reads them, run ALTER TABLE .. WITH cdc = false for each."}};
+        Problems left{
+            {fmt::format("the tables of keyspace {} still have CDC turned on, and with no reader cdc_raw fills "
+                         "until Cassandra refuses writes to them",
+                         address_.keyspace),
+             "Unless something else reads them, run ALTER TABLE .. WITH cdc = false for each."}};
+        for (const std::filesystem::path& folder : folders) {
+            Claim claim = claim_on(folder, options_);
+            if (!claim.is_there()) {
+                left.push_back(
+                    {fmt::format("this source's claim is not found in {}", folder.string()),
+                     "If that cdc_raw is not mounted just now, delete the source's .tailrace file there later."});
+            }
+            claim.withdraw();
+        }
+        return left;
     }
 
 private:
