@@ -9,13 +9,13 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from cassandra import DriverException
 
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.cassandra import Keyspace, Workload, connected, events
 from tests.support.program import Tailrace
@@ -150,7 +150,7 @@ def main():
         with ExitStack() as stack:
             nodes = stack.enter_context(cluster(release, 3, SETTINGS, own_settings=compression))
             keyspace = Keyspace(nodes, stack.enter_context(connected(nodes[0])), "shop")
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailrace-soak-")))
+            folder = stack.enter_context(folder_kept_on_failure())
             tailrace = stack.enter_context(Tailrace(folder / "tailrace"))
             server = stack.enter_context(PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS))
             target = stack.enter_context(closing(postgres.new_target(server, "mirror")))

@@ -9,7 +9,6 @@ import argparse
 import json
 import random
 import shutil
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from pathlib import Path
 import psycopg
 
 from tests.soak import bank, tables
+from tests.soak.evidence import folder_kept_on_failure
 from tests.soak.rig import Rig
 from tests.support import postgres
 from tests.support.background import Background
@@ -246,9 +246,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}", flush=True)
-    folder = Path(tempfile.mkdtemp(prefix=f"tailrace-chaos-{arguments.seed}-"))
-    soak(folder, arguments.seed, arguments.minutes * 60, max(postgres.VERSIONS), partial(print, flush=True))
-    shutil.rmtree(folder)
+    with folder_kept_on_failure() as folder:
+        soak(folder, arguments.seed, arguments.minutes * 60, max(postgres.VERSIONS), partial(print, flush=True))
     print("The total never moved, and every comparison found the target equal.")
 
 

@@ -10,7 +10,6 @@ import json
 import random
 import shutil
 import statistics
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ from confluent_kafka import ConsumerGroupState, KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.soak import bank
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.background import Background
 from tests.support.cluster import Cluster, Worker
@@ -339,25 +339,26 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     arguments = parser.parse_args()
     report = partial(print, flush=True)
-    folder = Path(tempfile.mkdtemp(prefix="tailrace-soak-"))
-    report(f"seed {arguments.seed}; a failure leaves the workers' output in {folder}")
-    with ExitStack() as stack:
-        version = max(postgres.VERSIONS)
-        servers = [stack.enter_context(PostgresServer(version, postgres.SERVER_SETTINGS)) for _ in range(2)]
-        soak = Soak(stack, servers, folder, arguments.seed, arguments.brokers)
-        if not arguments.no_state_copy:
-            soak.state_copy = f"{folder / 'state'}?interval=20s"
-        with soak.in_business(kill_in_first_copy=True):
-            deal(soak, arguments.faults, report)
-        if arguments.brokers > 1:
-            soak.expect_sound_topics()
-    report(f"The log has each of {soak.transactions} transactions once, and both targets ended equal.")
-    report(f"The total never moved in {soak.auditor.checks} checks, nor the view's in {soak.checks_of_the_view}.")
-    for fault, seconds in soak.seconds.items():
-        report(f"{fault}, {len(seconds)} times: median {statistics.median(seconds):.1f} s, most {max(seconds):.1f} s")
-    slowest = max((each for fault in WORKER_FAULTS for each in soak.seconds[fault]), default=0)
-    assert slowest < MOST_SECONDS_TO_RESUME, f"work took {slowest:.1f} s to resume"
-    shutil.rmtree(folder)
+    report(f"seed {arguments.seed}")
+    with folder_kept_on_failure() as folder:
+        with ExitStack() as stack:
+            version = max(postgres.VERSIONS)
+            servers = [stack.enter_context(PostgresServer(version, postgres.SERVER_SETTINGS)) for _ in range(2)]
+            soak = Soak(stack, servers, folder, arguments.seed, arguments.brokers)
+            if not arguments.no_state_copy:
+                soak.state_copy = f"{folder / 'state'}?interval=20s"
+            with soak.in_business(kill_in_first_copy=True):
+                deal(soak, arguments.faults, report)
+            if arguments.brokers > 1:
+                soak.expect_sound_topics()
+        report(f"The log has each of {soak.transactions} transactions once, and both targets ended equal.")
+        report(f"The total never moved in {soak.auditor.checks} checks, nor the view's in {soak.checks_of_the_view}.")
+        for fault, seconds in soak.seconds.items():
+            report(
+                f"{fault}, {len(seconds)} times: median {statistics.median(seconds):.1f} s, most {max(seconds):.1f} s"
+            )
+        slowest = max((each for fault in WORKER_FAULTS for each in soak.seconds[fault]), default=0)
+        assert slowest < MOST_SECONDS_TO_RESUME, f"work took {slowest:.1f} s to resume"
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ import argparse
 import itertools
 import math
 import random
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.soak import bank
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.background import Background
 from tests.support.kinds import KINDS, POSTGRES, SQLITE, TARGETS, Kind
@@ -187,11 +187,9 @@ def main() -> None:
     with (
         servers[0] as source,
         servers[1] as target,
-        tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+        folder_kept_on_failure() as folder,
     ):
-        Soak(source, target, Path(folder), arguments.seed, kinds).run(
-            arguments.kills, lambda line: print(line, flush=True)
-        )
+        Soak(source, target, folder, arguments.seed, kinds).run(arguments.kills, lambda line: print(line, flush=True))
     print("The total never moved, and every round ended equal.")
 
 

@@ -6,7 +6,6 @@ Columns and tables are renamed meanwhile, since DuckDB is particular about schem
 import argparse
 import itertools
 import random
-import tempfile
 import time
 from collections import Counter
 from contextlib import closing
@@ -15,6 +14,7 @@ from pathlib import Path
 import duckdb
 
 from tests.soak import bank
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.background import Background
 from tests.support.duck import DuckFile
@@ -95,7 +95,7 @@ def main() -> None:
     print(f"seed {arguments.seed}", flush=True)
     with (
         PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as server,
-        tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+        folder_kept_on_failure() as folder,
         closing(postgres.new_source(server)) as source,
         Tailrace(Path(folder, "tailrace")) as tailrace,
     ):

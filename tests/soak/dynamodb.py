@@ -8,7 +8,6 @@ import argparse
 import itertools
 import json
 import random
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -16,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.dynamodb import DynamoSync, item
 from tests.support.dynamodb_script import TIME_TO_LIVE, ScriptedDynamo
@@ -169,7 +169,7 @@ def main() -> None:
         with (
             ScriptedDynamo() if kind == "scripted" else MotoServer() as server,
             PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as database,
-            tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+            folder_kept_on_failure() as folder,
             closing(postgres.new_target(database)) as target,
             Tailrace(Path(folder, "tailrace")) as tailrace,
         ):

@@ -6,7 +6,6 @@ and snapshots expire throughout. Halfway Spark reads the tables and compacts the
 
 import argparse
 import random
-import tempfile
 import time
 from collections import Counter
 from contextlib import closing
@@ -16,6 +15,7 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from tests.soak import bank
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.background import Background
 from tests.support.lake import MODES, FolderLake
@@ -147,7 +147,7 @@ def main() -> None:
     for mode in MODES:
         with (
             PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as server,
-            tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+            folder_kept_on_failure() as folder,
             closing(postgres.new_source(server)) as source,
             Tailrace(Path(folder, "tailrace")) as tailrace,
         ):

@@ -6,12 +6,12 @@ A read_committed consumer must find each change once, in order for its key.
 import argparse
 import json
 import random
-import tempfile
 import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.background import Background
 from tests.support.counters import Counters, without_repeats
@@ -147,10 +147,10 @@ def main() -> None:
     with (
         PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as server,
         KafkaBroker() as broker,
-        tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+        folder_kept_on_failure() as folder,
     ):
         for number in range(rounds + arguments.takeovers):
-            with closing(postgres.new_source(server)) as source, Tailrace(Path(folder) / str(number)) as tailrace:
+            with closing(postgres.new_source(server)) as source, Tailrace(folder / str(number)) as tailrace:
                 if number < rounds:
                     counts = survive_kills(source, Kafka(broker), tailrace, KILLS_PER_ROUND, chance)
                 else:

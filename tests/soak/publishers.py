@@ -7,7 +7,6 @@ import random
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import tailrace
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support.wait import wait_for
 
 TOPIC = "work"
@@ -134,8 +134,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.publish:
         publish_for_ever(Path(options.publish[0]), *map(int, options.publish[1:]))
-    with tempfile.TemporaryDirectory() as folder:
-        acknowledged, landed = run(Path(folder), options.kills, options.seed)
+    with folder_kept_on_failure() as folder:
+        acknowledged, landed = run(folder, options.kills, options.seed)
     print(f"seed {options.seed}: {options.kills} kills, {acknowledged:,} batches acknowledged, {landed:,} landed")
 
 

@@ -6,7 +6,6 @@ Each round ends with the targets compared against plain SQL at the source, and w
 import argparse
 import random
 import shutil
-import tempfile
 import time
 from collections import Counter
 from contextlib import closing
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from pyarrow import parquet
 
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.background import Background
 from tests.support.duck import DuckFile
@@ -143,7 +143,7 @@ def main() -> None:
     print(f"seed {arguments.seed}", flush=True)
     with (
         PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as server,
-        tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
+        folder_kept_on_failure() as folder,
         closing(postgres.new_source(server)) as source,
         closing(postgres.new_target(server)) as target,
         Tailrace(Path(folder, "tailrace")) as tailrace,

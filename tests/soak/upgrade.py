@@ -11,11 +11,11 @@ import shutil
 import sqlite3
 import subprocess
 import tarfile
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
 from tests.support.pipeline import Pipeline
 from tests.support.program import Tailrace
@@ -122,8 +122,8 @@ def main() -> None:
         PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as target_server,
         closing(postgres.new_source(source_server)) as source,
         closing(postgres.new_target(target_server)) as target,
-        tempfile.TemporaryDirectory(prefix="tailrace-soak-") as folder,
-        Tailrace(Path(folder) / "tailrace") as tailrace,
+        folder_kept_on_failure() as folder,
+        Tailrace(folder / "tailrace") as tailrace,
     ):
         pipeline = Pipeline(tailrace, source, target)
         with using(program):

@@ -10,7 +10,6 @@ import argparse
 import json
 import random
 import shutil
-import tempfile
 import textwrap
 import time
 from collections import Counter
@@ -22,6 +21,7 @@ from pathlib import Path
 import psycopg
 
 from tests.soak import view_oracle
+from tests.soak.evidence import folder_kept_on_failure
 from tests.soak.view_queries import OPERATORS, Queries, Query
 from tests.soak.view_sql import for_tailrace
 from tests.soak.view_tables import CHANGES, TABLES, Changes
@@ -264,10 +264,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}", flush=True)
-    folder = Path(tempfile.mkdtemp(prefix=f"tailrace-views-{arguments.seed}-"))
-    with PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as server:
+    with folder_kept_on_failure() as folder, PostgresServer(max(postgres.VERSIONS), postgres.SERVER_SETTINGS) as server:
         soak(server, folder, arguments.queries, arguments.seed, partial(print, flush=True))
-    shutil.rmtree(folder)
     print("After every transaction, every view equalled Postgres's answer.")
 
 
