@@ -1,6 +1,6 @@
 """A broker that leaves a transaction's marker out of a partition, as Kafka 4.3.0 does when that has no leader."""
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from tailrace import connect
@@ -16,14 +16,6 @@ FRAMES, MARKS = 0, 1
 def leaders(kafka, topic):
     found = AdminClient(kafka.settings).list_topics(timeout=DEADLINE_SECONDS).topics[topic].partitions
     return [found[partition].leader for partition in (FRAMES, MARKS)]
-
-
-def hangs(kafka, topic, partition):
-    def end(level):
-        consumer = Consumer(kafka.settings | {"group.id": "test", "isolation.level": level})
-        return consumer.get_watermark_offsets(TopicPartition(topic, partition), DEADLINE_SECONDS)[1]
-
-    return end("read_committed") < end("read_uncommitted")
 
 
 def writer_of(kafka, topic, messages=()):
@@ -77,7 +69,7 @@ def test_a_transaction_that_hangs_is_in_the_log_only_if_its_mark_was_heard(tailr
             with connect(successor.url) as db:
                 for (away, commits), (name, topic) in logs.items():
                     wait_for(lambda topic=topic: -1 not in leaders(kafka, topic), "the partition to have a leader")
-                    assert hangs(kafka, topic, away), "this broker no longer has the fault"
+                    assert kafka.hangs(topic, away), "this broker no longer has the fault"
                     kept = [0, 1] if commits and away == FRAMES else [0]
                     assert db.publish_topic(name, change(2)) == len(kept)
                     assert ids(replay(db, name)) == [*kept, 2]

@@ -9,6 +9,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from tests.soak.kafka import survive_kills, take_over_and_hand_back
 from tests.support.kafka import Kafka
+from tests.support.secured_kafka import KAFKA_PASSWORD, secured_kafka
 from tests.support.wait import DEADLINE_SECONDS, wait_for
 from tools.servers.kafka import KafkaBroker
 
@@ -88,15 +89,85 @@ def test_a_broker_that_is_down_is_named_before_the_source_is_touched(tailrace, s
     assert not source.footprint()
 
 
-def test_a_transaction_that_hangs_among_the_checkpoints_draws_a_warning(sync, kafka):
-    own = f"transactional.id={kafka.prefix}"
-    assert not sync("--once", parameters=own).succeeds().messages("warning")
+def test_the_sink_waits_for_a_transaction_of_another_producer_and_writes_nothing_into_it(sync, source, kafka):
+    topic = f"{kafka.prefix}.items"
+    sync("--once").succeeds()
     stranger = Producer(kafka.settings | {"transactional.id": f"{kafka.prefix}-stranger"})
     stranger.init_transactions(DEADLINE_SECONDS)
     stranger.begin_transaction()
-    stranger.produce(f"_{kafka.prefix}-checkpoint", key=b"unknown")
+    stranger.produce(topic, key=b'{"id":0}', partition=0)
     assert stranger.flush(DEADLINE_SECONDS) == 0
-    assert "may come twice" in sync("--once", parameters=own).succeeds().output
+    source.run("DELETE FROM items WHERE id = 1")
+    run = sync(parameters="linger.ms=0").warns("another producer", f"partition 0 of topic {topic}")
+    assert len(kafka.read(isolation="read_uncommitted")) == 11
+    stranger.commit_transaction(DEADLINE_SECONDS)
+    records = kafka.wait_for(lambda records: len(records) == 13)
+    assert (letters(records, 0), letters(records, 1)) == ([None], ["r", "d", None])
+    run.stop()
+
+
+def test_a_checkpoint_is_followed_that_was_copied_without_transactions_or_receipts(sync, source, kafka):
+    sync("--once", parameters=f"transactional.id={kafka.prefix}").succeeds()
+    copy = f"_{kafka.prefix}-copy-checkpoint"
+    kafka.create(copy, 1, cleanup_policy="compact")
+    mirror = Producer(kafka.settings)
+    for each in kafka.read(f"_{kafka.prefix}-checkpoint"):
+        if not each.raw_key.startswith((b"receipt", b"topic.")):
+            mirror.produce(copy, each.raw_value, each.raw_key)
+    assert mirror.flush(DEADLINE_SECONDS) == 0
+    source.run("INSERT INTO items VALUES (11)")
+    sync("--once", parameters=f"transactional.id={kafka.prefix}-copy").succeeds()
+    assert sorted(each.key["id"] for each in kafka.read()) == list(range(1, 12))
+
+
+def test_aborted_records_in_a_topic_that_was_made_again_are_not_taken_for_lost_ones(sync, source, kafka):
+    topic, own = f"{kafka.prefix}.items", f"transactional.id={kafka.prefix}"
+    kafka.create(topic, 1)
+    sync("--once", parameters=own).succeeds()
+    admin = AdminClient(kafka.settings)
+    admin.delete_topics([topic])[topic].result()
+    wait_for(lambda: not kafka.topics(topic), "the topic to go")
+    kafka.create(topic, 1)
+    successor = Producer(kafka.settings | {"transactional.id": kafka.prefix})
+    successor.init_transactions(DEADLINE_SECONDS)
+    successor.begin_transaction()
+    for _ in range(20):
+        successor.produce(topic, key=b'{"id":0}')
+    assert successor.flush(DEADLINE_SECONDS) == 0
+    source.run("INSERT INTO items VALUES (11)")
+    sync("--once", parameters=own).succeeds()
+    assert [each.key for each in kafka.read()] == [{"id": 11}]
+
+
+def test_a_receipt_may_be_longer_than_a_message(sync, source, kafka):
+    kafka.create(f"{kafka.prefix}.items", 150)
+    source.run("INSERT INTO items SELECT generate_series(11, 1000)")
+    own = f"transactional.id={kafka.prefix}&message.max.bytes=1000"
+    for _ in range(2):
+        sync("--once", parameters=own).succeeds()
+    assert b"receipt.0" in [each.raw_key for each in kafka.read(f"_{kafka.prefix}-checkpoint")]
+    assert len(kafka.read()) == 1000
+
+
+def test_the_documented_rights_are_enough_and_one_that_may_not_read_is_warned(tmp_path, tailrace, source, shop):
+    tailrace.secrets.append(KAFKA_PASSWORD)
+    with secured_kafka(tmp_path) as kafka:
+        user = kafka.new_user()
+        kafka.grant(user, kafka.prefix, {"TOPIC": ["CREATE", "DESCRIBE"], "TRANSACTIONAL_ID": ["WRITE"]})
+        kafka.grant(user, f"_{kafka.prefix}", {"TOPIC": ["CREATE", "WRITE", "READ"]})
+        kafka.wait_until_in_force()
+        address = f"{kafka.login(user)}&transactional.id={kafka.prefix}"
+        command = ("sync", source.url(), address, "--topic", kafka.prefix, "--once")
+        tailrace.run(*command).fails("Grant this user")
+        kafka.grant(user, kafka.prefix, {"TOPIC": ["WRITE"]})
+        kafka.wait_until_in_force()
+        tailrace.run(*command).succeeds()
+        source.run("INSERT INTO items VALUES (11)")
+        tailrace.run(*command).succeeds().warns("cannot check", "Read")
+        kafka.grant(user, kafka.prefix, {"TOPIC": ["READ"]})
+        kafka.wait_until_in_force()
+        assert not tailrace.run(*command).succeeds().messages("warning")
+        assert len(kafka.read()) == 11
 
 
 def test_a_second_writer_fences_the_first(sync, tailrace, source, kafka):

@@ -45,10 +45,10 @@ class Kafka:
     def url(self, parameters: str = "") -> str:
         return f"kafka://{self.broker.bootstrap}{parameters and '?'}{parameters}"
 
-    def read(self, prefix: str | None = None) -> list[Record]:
+    def read(self, prefix: str | None = None, isolation: str = "read_committed") -> list[Record]:
         """What is committed to the topics whose names start so, by topic, partition and offset."""
         own = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-        with closing(Consumer(self.settings | own | {"isolation.level": "read_committed"})) as consumer:
+        with closing(Consumer(self.settings | own | {"isolation.level": isolation})) as consumer:
             topics = consumer.list_topics(timeout=DEADLINE_SECONDS).topics
             unread = {
                 (name, partition)
@@ -81,6 +81,19 @@ class Kafka:
                 return int(consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=1)[1])
             except KafkaException:
                 return 0
+
+    def has_leader(self, topic: str, partition: int) -> bool:
+        found = AdminClient(self.settings).list_topics(timeout=DEADLINE_SECONDS).topics[topic]
+        return bool(found.partitions[partition].leader != -1)
+
+    def hangs(self, topic: str, partition: int) -> bool:
+        """Whether a transaction is open there."""
+
+        def end(level: str) -> int:
+            with closing(Consumer(self.settings | {"group.id": "test", "isolation.level": level})) as consumer:
+                return int(consumer.get_watermark_offsets(TopicPartition(topic, partition), DEADLINE_SECONDS)[1])
+
+        return end("read_committed") < end("read_uncommitted")
 
     def create(self, topic: str, partitions: int, **settings: str) -> None:
         """`settings` have underscores for dots."""

@@ -69,9 +69,12 @@ class SecuredKafka(Kafka):
         self.create(marker, 1)
         wait_for(lambda: marker in self.admin.list_topics(timeout=DEADLINE_SECONDS).topics, "the broker to catch up")
 
-    def address(self, user: str, cluster: str, password: str = KAFKA_PASSWORD) -> str:
-        settings = f"cluster={cluster}&sasl.mechanism=SCRAM-SHA-512&ssl.ca.location={self.certificate}"
+    def login(self, user: str, password: str = KAFKA_PASSWORD) -> str:
+        settings = f"sasl.mechanism=SCRAM-SHA-512&ssl.ca.location={self.certificate}"
         return f"kafka://{user}:{quote(password, safe='')}@{self.bootstrap}?{settings}"
+
+    def address(self, user: str, cluster: str, password: str = KAFKA_PASSWORD) -> str:
+        return self.login(user, password).replace("?", f"?cluster={cluster}&")
 
 
 @contextmanager

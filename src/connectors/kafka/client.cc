@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
+#include <ranges>
 
 #include "storage/http.h"
 
@@ -17,6 +17,8 @@ constexpr auto patience_for_answer = 10s;
 constexpr auto patience_for_topic = 60s;
 // A step is too short for a distant cluster's list of topics.
 constexpr int request_milliseconds = 2500;
+// The library's time for an answer grows with the square of this.
+constexpr std::ptrdiff_t partitions_per_request = 1000;
 
 std::optional<std::string_view> remedy_for(rd_kafka_resp_err_t code) {
     switch (code) {
@@ -46,6 +48,21 @@ std::optional<std::string_view> remedy_for(rd_kafka_resp_err_t code) {
         case RD_KAFKA_RESP_ERR_POLICY_VIOLATION: return "Change the topic's name or settings, or create it yourself.";
         default: return std::nullopt;
     }
+}
+
+// The library's would commit offsets for us, and jump to the end from one that is gone.
+ClientSettings with_defaults_of_consumer(ClientSettings settings) {
+    settings.insert({{"isolation.level", "read_committed"},
+                     {"auto.offset.reset", "error"},
+                     {"enable.auto.offset.store", "false"},
+                     {"auto.commit.enable", "false"},
+                     {"enable.partition.eof", "true"},
+                     {"check.crcs", "true"},
+                     {"fetch.wait.max.ms", "100"},
+                     {"fetch.queue.backoff.ms", "5"},
+                     {"queued.max.messages.kbytes", "16384"},
+                     {"fetch.max.bytes", "16777216"}});
+    return settings;
 }
 
 }  // namespace
@@ -120,7 +137,8 @@ Error Client::error(std::string_view doing, rd_kafka_resp_err_t code, std::strin
     const std::optional<std::string_view> remedy = remedy_for(code);
     return {remedy ? ErrorKind::needs_person : ErrorKind::passing,
             fmt::format("{}: {}: {}", label_, doing, detail.empty() ? rd_kafka_err2str(code) : detail),
-            std::string(remedy.value_or("Check the address, and that the brokers are running."))};
+            std::string(remedy.value_or("Check the address, and that the brokers are running.")),
+            code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? not_allowed_on_topic : ""};
 }
 
 void Client::keep_trying(std::string_view doing, Clock::duration patience,
@@ -153,11 +171,16 @@ std::map<std::string, int> Client::partitions(const std::string& only) {
     return counts;
 }
 
-rd_kafka_resp_err_t Client::administer(const std::function<void(rd_kafka_queue_t*)>& start, std::string& detail) const {
+Owned<rd_kafka_event_t, rd_kafka_event_destroy> Client::answer_to(const Request& start) const {
     const Owned<rd_kafka_queue_t, rd_kafka_queue_destroy> queue{rd_kafka_queue_new(raw())};
     start(queue.get());
     Owned<rd_kafka_event_t, rd_kafka_event_destroy> event;
     for (; !event; poll(0)) event.reset(rd_kafka_queue_poll(queue.get(), step_milliseconds));
+    return event;
+}
+
+rd_kafka_resp_err_t Client::administer(const Request& start, std::string& detail) const {
+    const auto event = answer_to(start);
     if (const rd_kafka_resp_err_t code = rd_kafka_event_error(event.get())) return code;
     std::size_t count = 0;
     const rd_kafka_topic_result_t* result = *(rd_kafka_event_type(event.get()) == RD_KAFKA_EVENT_CREATETOPICS_RESULT
@@ -211,6 +234,46 @@ std::pair<std::int64_t, std::int64_t> Client::bounds(const std::string& topic_na
     return found;
 }
 
+std::map<Partition, std::expected<std::int64_t, rd_kafka_resp_err_t>> Client::ends(
+    std::span<const Partition> partitions, Isolation isolation) const {
+    const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options{
+        rd_kafka_AdminOptions_new(raw(), RD_KAFKA_ADMIN_OP_LISTOFFSETS)};
+    rd_kafka_AdminOptions_set_request_timeout(options.get(), request_milliseconds, nullptr, 0);
+    rd_kafka_AdminOptions_set_isolation_level(options.get(), isolation == Isolation::committed
+                                                                 ? RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED
+                                                                 : RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED);
+    std::map<Partition, std::expected<std::int64_t, rd_kafka_resp_err_t>> all;
+    for (const auto& some : partitions | std::views::chunk(partitions_per_request)) {
+        const Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy> asked{
+            rd_kafka_topic_partition_list_new(0)};
+        for (const Partition& each : some) {
+            rd_kafka_topic_partition_list_add(asked.get(), each.topic.c_str(), each.number)->offset =
+                RD_KAFKA_OFFSET_SPEC_LATEST;
+        }
+        const auto event =
+            answer_to([&](rd_kafka_queue_t* queue) { rd_kafka_ListOffsets(raw(), asked.get(), options.get(), queue); });
+        const rd_kafka_resp_err_t code = rd_kafka_event_error(event.get());
+        const bool has_failed = code != RD_KAFKA_RESP_ERR_NO_ERROR;
+        for (const Partition& each : some)
+            all[each] = std::unexpected{has_failed ? code : RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE};
+        if (has_failed) continue;
+        std::size_t count = 0;
+        const auto** results = rd_kafka_ListOffsets_result_infos(event.get(), &count);
+        for (const rd_kafka_ListOffsetsResultInfo_t* result : std::span{results, count}) {
+            const rd_kafka_topic_partition_t& found = *rd_kafka_ListOffsetsResultInfo_topic_partition(result);
+            auto& end = all.at({found.topic, found.partition});
+            if (found.offset >= 0) end = found.offset;
+            if (found.err != RD_KAFKA_RESP_ERR_NO_ERROR) end = std::unexpected{found.err};
+        }
+    }
+    // The library would ask the same leaders again.
+    const rd_kafka_metadata_t* metadata = nullptr;
+    if (std::ranges::any_of(all, [](const auto& each) { return !each.second; }) &&
+        rd_kafka_metadata(raw(), 0, nullptr, &metadata, request_milliseconds) == RD_KAFKA_RESP_ERR_NO_ERROR)
+        rd_kafka_metadata_destroy(metadata);
+    return all;
+}
+
 std::string Client::cluster_id() {
     char* id = rd_kafka_clusterid(raw(), request_milliseconds);
     if (id == nullptr) throw error("cannot identify the cluster", RD_KAFKA_RESP_ERR__TIMED_OUT);
@@ -219,20 +282,8 @@ std::string Client::cluster_id() {
     return text;
 }
 
-// The library's defaults would commit offsets for us, and jump to the end from one that is gone.
-Consumer::Consumer(const Address& address, const std::stop_token& stop)
-    : client_(address, RD_KAFKA_CONSUMER,
-              {{"isolation.level", "read_committed"},
-               {"auto.offset.reset", "error"},
-               {"enable.auto.offset.store", "false"},
-               {"auto.commit.enable", "false"},
-               {"enable.partition.eof", "true"},
-               {"check.crcs", "true"},
-               {"fetch.wait.max.ms", "100"},
-               {"fetch.queue.backoff.ms", "5"},
-               {"queued.max.messages.kbytes", "16384"},
-               {"fetch.max.bytes", "16777216"}},
-              stop),
+Consumer::Consumer(const Address& address, const std::stop_token& stop, ClientSettings settings)
+    : client_(address, RD_KAFKA_CONSUMER, with_defaults_of_consumer(std::move(settings)), stop),
       queue_(rd_kafka_queue_new(client_.raw())) {}
 
 Consumer::~Consumer() {

@@ -2,16 +2,19 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include <expected>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 
 #include "base/error.h"
 #include "base/time.h"
 #include "connectors/kafka/address.h"
+#include "connectors/kafka/partition.h"
 
 namespace tailrace::kafka {
 
@@ -23,6 +26,11 @@ template <typename T, auto destroy>
 using Owned = std::unique_ptr<T, Destroy<destroy>>;
 
 using ClientSettings = std::map<std::string, std::string>;
+
+enum class Isolation : std::uint8_t { committed, uncommitted };
+
+// Error::code() when the user lacks a right on a topic.
+inline constexpr const char* not_allowed_on_topic = "not_allowed_on_topic";
 
 // A producer or a consumer. Driven by one thread. A call that waits throws Stopped soon after the token fires.
 class Client {
@@ -53,6 +61,9 @@ public:
     void delete_topic(const std::string& name);
     // The first offset that is kept, and the next that can be read.
     std::pair<std::int64_t, std::int64_t> bounds(const std::string& topic_name, int partition);
+    // The next offset that such a reader can reach in each, from one attempt.
+    std::map<Partition, std::expected<std::int64_t, rd_kafka_resp_err_t>> ends(std::span<const Partition> partitions,
+                                                                               Isolation isolation) const;
     std::string cluster_id();
 
     // "Kafka at ADDRESS: <doing>: <cause>", passing unless only a person can mend it.
@@ -62,8 +73,12 @@ public:
                      const std::function<rd_kafka_resp_err_t()>& attempt) const;
 
 private:
-    // Starts a request on a queue of its own, and gives the outcome for its one topic.
-    rd_kafka_resp_err_t administer(const std::function<void(rd_kafka_queue_t*)>& start, std::string& detail) const;
+    using Request = std::function<void(rd_kafka_queue_t*)>;
+
+    // Starts a request on a queue of its own.
+    [[nodiscard]] Owned<rd_kafka_event_t, rd_kafka_event_destroy> answer_to(const Request& start) const;
+    // Gives the outcome for the request's one topic.
+    rd_kafka_resp_err_t administer(const Request& start, std::string& detail) const;
 
     const std::string label_;
     const std::stop_token stop_;
@@ -74,12 +89,12 @@ private:
     std::map<std::string, Owned<rd_kafka_topic_t, rd_kafka_topic_destroy>, std::less<>> topics_;
 };
 
-// Reads committed records from the partitions that it is given, and belongs to no group.
+// Reads the partitions that it is given, by default what is committed, and belongs to no group.
 class Consumer {
 public:
     using Message = Owned<rd_kafka_message_t, rd_kafka_message_destroy>;
 
-    Consumer(const Address& address, const std::stop_token& stop);
+    Consumer(const Address& address, const std::stop_token& stop, ClientSettings settings = {});
     Consumer(const Consumer&) = delete;
     Consumer& operator=(const Consumer&) = delete;
     ~Consumer();

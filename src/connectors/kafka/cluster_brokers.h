@@ -67,8 +67,6 @@ private:
 // Committed records only, and an error for an offset that is gone.
 ClientSettings consumer_settings(std::chrono::milliseconds longest_poll);
 
-enum class Isolation : std::uint8_t { committed, uncommitted };
-
 // Reads one partition from an offset, on a consumer that it borrows. Driven by one thread.
 class Fetch {
 public:

@@ -38,7 +38,7 @@ Position Offsets::encode() const {
     std::string list;
     for (const auto& [partition, offset] : next) {
         sum += offset;
-        fmt::format_to(std::back_inserter(list), " {}:{}:{}", partition.first, partition.second, offset);
+        fmt::format_to(std::back_inserter(list), " {}:{}:{}", partition.topic, partition.number, offset);
     }
     for (const auto& [topic, id] : topic_ids) fmt::format_to(std::back_inserter(list), " {}:{}", topic, id);
     return {fmt::format("{} {}{}", sum, offsets_format, list)};

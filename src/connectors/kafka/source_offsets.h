@@ -5,10 +5,9 @@
 #include <string>
 
 #include "change/cursor.h"
+#include "connectors/kafka/partition.h"
 
 namespace tailrace::kafka {
-
-using Partition = std::pair<std::string, int>;
 
 // A position: the next offset to read in each partition. One that is not listed is at its start.
 struct Offsets {

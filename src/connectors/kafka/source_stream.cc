@@ -136,7 +136,7 @@ private:
             if (next < first && is_skipped(topic, partition, next)) next = first;
             expect_kept({topic, partition}, {first, end});
             const std::int64_t start = std::max(first, next - static_cast<std::int64_t>(Replays::window));
-            readings_.try_emplace({consumer_.client().topic(topic), partition}, entry->first.first, table, next,
+            readings_.try_emplace({consumer_.client().topic(topic), partition}, entry->first.topic, table, next,
                                   its.partitions == 1, start);
             consumer_.start(topic, partition, start);
         }
