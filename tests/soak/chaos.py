@@ -8,7 +8,6 @@ A seed fixes the events and the statements, but not how the processes interleave
 import argparse
 import json
 import random
-import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator

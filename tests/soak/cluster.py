@@ -8,7 +8,6 @@ import argparse
 import itertools
 import json
 import random
-import shutil
 import statistics
 import time
 from collections import defaultdict

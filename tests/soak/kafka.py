@@ -9,7 +9,6 @@ import random
 import time
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 
 from tests.soak.evidence import folder_kept_on_failure
 from tests.support import postgres
