@@ -139,6 +139,25 @@ def test_aborted_records_in_a_topic_that_was_made_again_are_not_taken_for_lost_o
     assert [each.key for each in kafka.read()] == [{"id": 11}]
 
 
+def test_a_topic_that_was_deleted_is_made_again_when_it_is_next_needed(sync, source, kafka):
+    topic, own = f"{kafka.prefix}.items", f"transactional.id={kafka.prefix}"
+
+    def is_listed():
+        records = kafka.read(f"_{kafka.prefix}-checkpoint")
+        return {each.raw_key: each.raw_value for each in records}[f"topic.{topic}".encode()] is not None
+
+    sync("--once", parameters=own).succeeds()
+    admin = AdminClient(kafka.settings)
+    admin.delete_topics([topic])[topic].result()
+    wait_for(lambda: not kafka.topics(topic), "the topic to go")
+    sync("--once", parameters=own).succeeds()
+    assert not is_listed()
+    source.run("INSERT INTO items VALUES (11)")
+    sync("--once", parameters=own).succeeds()
+    assert is_listed()
+    assert [each.key for each in kafka.read(topic)] == [{"id": 11}]
+
+
 def test_a_receipt_may_be_longer_than_a_message(sync, source, kafka):
     kafka.create(f"{kafka.prefix}.items", 150)
     source.run("INSERT INTO items SELECT generate_series(11, 1000)")

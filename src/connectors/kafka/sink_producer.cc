@@ -104,7 +104,8 @@ void SinkProducer::send(const Event& event) {
 }
 
 void SinkProducer::commit() {
-    for (const std::string& topic : std::exchange(settled_topics_, {})) send_to_ledger(key_of_topic(topic), {});
+    if (Clock::now() - started_ > 1h) topics_to_unlist_.merge(idle_topics_);
+    for (const std::string& topic : std::exchange(topics_to_unlist_, {})) send_to_ledger(key_of_topic(topic), {});
     flush();
     shorten_receipt();
     for (const auto& [key, value] : receipt_.records(largest_message_ / 2)) send_to_ledger(key, value);
@@ -127,13 +128,14 @@ void SinkProducer::abort_in(const std::vector<Partition>& partitions) {
 }
 
 void SinkProducer::switch_to(std::string_view topic) {
+    if (!made_topics_.contains(topic) && idle_topics_.erase(std::string(topic)) > 0) made_topics_.emplace(topic);
     if (!made_topics_.contains(topic)) {
         if (topic.empty() || records::valid_topic_name(topic) != topic)
             throw client_.error(fmt::format("'{:.300}'", topic), RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION);
         client_.create_topic(std::string(topic), options_.partitions, options_.replicas, options_.topic_settings);
         made_topics_.emplace(topic);
         // Before any event, so that the next producer knows where to look even if this transaction is aborted.
-        settled_topics_.erase(std::string(topic));
+        topics_to_unlist_.erase(std::string(topic));
         send_to_ledger(key_of_topic(topic), "");
         flush();
     }

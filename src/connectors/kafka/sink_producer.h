@@ -21,8 +21,10 @@ public:
     void take_id();
     // The topics in which the sink may have left a transaction open, as a ledger lists them.
     static std::set<std::string> topics_in(const events::Ledger& ledger);
-    // The next commit takes them off that list, unless it writes there.
-    void note_settled(std::set<std::string> topics) { settled_topics_ = std::move(topics); }
+    // Nothing is open in a listed topic. It leaves the list if it is gone, or if nothing is written there for an hour.
+    void note_settled(const std::string& topic, bool exists) {
+        (exists ? idle_topics_ : topics_to_unlist_).insert(topic);
+    }
     // Whether a ledger's record is one that each producer writes for itself.
     static bool is_own_key(std::string_view key);
 
@@ -60,7 +62,9 @@ private:
     Clock::time_point next_shortening_;
     Client client_;
     std::set<std::string, std::less<>> made_topics_;
-    std::set<std::string> settled_topics_;
+    std::set<std::string> idle_topics_;
+    std::set<std::string> topics_to_unlist_;
+    const Clock::time_point started_ = Clock::now();
     std::string last_topic_name_ = "?";
     rd_kafka_topic_t* last_topic_ = nullptr;
     std::uint64_t produced_ = 0;

@@ -119,8 +119,9 @@ public:
     Ledger run() {
         producer_.take_id();
         read_ledger(end_hanging({ledger_partition_}).at(ledger_partition_));
-        end_hanging(partitions_of_events());
-        producer_.note_settled(topics_);
+        const std::map<Partition, std::int64_t> settled = end_hanging(partitions_of_events());
+        for (const std::string& topic : SinkProducer::topics_in(ledger_))
+            producer_.note_settled(topic, settled.contains({topic, 0}));
         std::optional<std::pair<Receipt, Spans>> lost;
         if (const std::optional<Error> refusal = refusal_of([&] { lost = find_lost(); })) {
             report::warning("the sink cannot check that its last events were committed: " + refusal->message(),
