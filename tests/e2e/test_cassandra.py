@@ -562,6 +562,15 @@ def test_an_agent_does_not_hide_lost_segments_behind_later_ones(
     server.fails(sent, "deleted before all was read")
 
 
+def test_while_an_agent_is_awaited_a_truncate_arrives_and_a_missing_folder_is_named(
+    copied, keyspace, target, start_for_an_agent
+):
+    shutil.rmtree(copied.folder)
+    server = start_for_an_agent().warns(str(copied.folder), "cannot be reached")
+    keyspace.run("TRUNCATE orders")
+    wait_until_equal(keyspace, target, server, "orders")
+
+
 def test_a_scan_waits_for_the_agents(keyspace, orders, tailrace, target, start_for_an_agent):
     orders(1)
     server = start_for_an_agent()

@@ -176,10 +176,13 @@ void Keeper::begin_scan(Table& table, bool is_trusted) {
     progress.swept_to.clear();
 }
 
+void Keeper::truncate_all_due() {
+    for (const auto& table : tables_ | std::views::values) truncate_before(*table, never);
+}
+
 void Keeper::begin_waiting_scans() {
     bool knows_time = false;
     for (const auto& table : tables_ | std::views::values) {
-        truncate_before(*table, never);
         if (table->progress->phase != Phase::waiting || table->is_suspended || table->gone_at) continue;
         if (!std::exchange(knows_time, true)) cluster_ = Cluster::read(connection_);
         begin_scan(*table, false);

@@ -28,7 +28,8 @@ public:
     // Of any table of the keyspace.
     [[nodiscard]] const Layout* layout_of(std::string_view id) const;
 
-    // Call when the commit logs have been read to their ends.
+    // Call these two when the commit logs have been read to their ends.
+    void truncate_all_due();
     void begin_waiting_scans();
     // Before a write with this timestamp: carries out a TRUNCATE that came first.
     void truncate_before(Table& table, Stamp stamp);

@@ -357,7 +357,14 @@ void Nodes::confirm(std::uint64_t batch) {
 Problems Nodes::warnings() const {
     Problems found;
     for (const std::filesystem::path& former : leaving_) {
-        if (!awaits_agent(former) || !claim_on(former, options_).is_there()) continue;
+        if (!awaits_agent(former) || !store_.ledger().nodes.contains(former)) continue;
+        if (!claim_on(former, options_).is_there()) {
+            found.push_back(Problem::warning(
+                fmt::format("{} has left the address and cannot be reached, so a gap there goes unnoticed",
+                            former.string()),
+                "Mount it until that node's agent works."));
+            continue;
+        }
         found.push_back(Problem::warning(
             fmt::format("{} has left the address, and keeps every segment until its agent works", former.string()),
             "Start that node's agent. If it is to have none, start all the others."));

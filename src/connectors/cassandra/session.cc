@@ -182,6 +182,7 @@ private:
             // A quorum's write is on one of the others.
             const Stamp read_up_to = nodes_.read_up_to(keeper_.keyspace().replicas / 2);
             as_of = std::max(as_of, read_up_to);
+            keeper_.truncate_all_due();
             // Until the agents have claimed their folders, the writes after a scan could go unnoticed.
             if (read_up_to > 0) keeper_.begin_waiting_scans();
         } else if (as_of > 0) {
