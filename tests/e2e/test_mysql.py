@@ -133,7 +133,9 @@ def test_copies_under_writers_lose_and_repeat_nothing(ledger, mysql_source, new_
                 pipeline.sync()
             run = ledger.start("--chunk-size", "100")
             wait_for(lambda: "applying changes" in run.output, lambda: f"the stream to flow:\n{run}")
-            ledger.targets[0].run("UPDATE shop.items SET n = -1 WHERE id % 2 = 0")
+            # To wait for the sink's rows could deadlock with it.
+            free = "SELECT id FROM shop.items WHERE id % 2 = 0 FOR UPDATE SKIP LOCKED"
+            ledger.targets[0].run(f"UPDATE shop.items SET n = -1 WHERE id IN ({free})")
             ledger.tailrace.run("snapshot", "shop.items", "shop.ledger", "--wait").succeeds()
         ledger.catch_up()
         ledger.expect_equal()
