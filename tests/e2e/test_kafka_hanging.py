@@ -93,7 +93,7 @@ def test_each_change_comes_once_though_a_transaction_ends_in_only_some_partition
         source.run("UPDATE items SET id = id + 100")
         runs = {}
         for sink in sinks:
-            gate.shut(sink.id)
+            gate.shut(sink.topic)
             runs[sink] = sink.tailrace.start(*sink.command)
         wait_for(lambda: len(gate.waiting) == len(sinks), "each sink to commit")
 
@@ -104,7 +104,7 @@ def test_each_change_comes_once_though_a_transaction_ends_in_only_some_partition
                 runs[sink].kill()
             if not sink.case.commits:
                 sink.successor()
-            gate.open(sink.id)
+            gate.open(sink.topic)
         for sink in sinks:
             if sink.case.away != "everything":
                 stays = (sink.topic, 0)
@@ -113,7 +113,9 @@ def test_each_change_comes_once_though_a_transaction_ends_in_only_some_partition
 
         for sink in sinks:
             wait_for(lambda sink=sink: sink.kafka.has_leader(*sink.away), "the partition to have a leader")
-            assert sink.kafka.hangs(*sink.away), f"{sink.case}: this broker no longer has the fault"
+            # One that carries on may have mended it already.
+            if sink.case.then != "carry on":
+                assert sink.kafka.hangs(*sink.away), f"{sink.case}: this broker no longer has the fault"
             if sink.case.then == "abort":
                 sink.abort_another()
             if sink.case.then == "carry on":

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from tests.support.throttle import LOOPBACK, Throttle
 
-END_TRANSACTION = (26).to_bytes(2)
+ADD_PARTITIONS, END_TRANSACTION = (24).to_bytes(2), (26).to_bytes(2)
 
 
 class CommitGate(Throttle):
@@ -18,22 +18,26 @@ class CommitGate(Throttle):
         self.waiting: set[str] = set()
         self._gates: dict[str, threading.Event] = {}
 
-    def shut(self, transactional_id: str) -> None:
-        self._gates[transactional_id] = threading.Event()
+    def shut(self, topic: str) -> None:
+        """For transactions that write there."""
+        self._gates[topic] = threading.Event()
 
-    def open(self, transactional_id: str) -> None:
-        self._gates.pop(transactional_id).set()
+    def open(self, topic: str) -> None:
+        self._gates.pop(topic).set()
 
     def _relay(self, sender: socket.socket, receiver: socket.socket, throttled: bool) -> None:
         if throttled:
             super()._relay(sender, receiver, True)
             return
+        written: set[str] = set()
         with suppress(OSError), sender.makefile("rb") as requests:
             while size := requests.read(4):
                 request = requests.read(int.from_bytes(size))
-                for name, gate in self._gates.copy().items():
-                    if request.startswith(END_TRANSACTION) and name.encode() in request:
-                        self.waiting.add(name)
+                for topic, gate in self._gates.copy().items():
+                    if request.startswith(ADD_PARTITIONS) and topic.encode() in request:
+                        written.add(topic)
+                    if request.startswith(END_TRANSACTION) and topic in written:
+                        self.waiting.add(topic)
                         gate.wait()
                 receiver.sendall(size + request)
         with suppress(OSError):
