@@ -158,7 +158,7 @@ def main():
             count_through_agents(keyspace, tailrace, stack.enter_context(closing(Port())).number)
             compare_after_kills(keyspace, tailrace, target, arguments.kills, arguments.seed)
         if release == "4.1" and not arguments.cluster_only:
-            tests = Path(__file__).parents[1] / "e2e" / "test_cassandra.py"
+            tests = Path(__file__).parents[1] / "e2e" / "cassandra_source"
             subprocess.run(
                 [sys.executable, "-m", "pytest", tests], env=os.environ | {"CASSANDRA_RELEASE": release}, check=True
             )

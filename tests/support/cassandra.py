@@ -17,7 +17,7 @@ from cassandra.util import OrderedMap, SortedSet
 
 from tests.support.certificate import KEYSTORE_PASSWORD
 from tests.support.postgres import PostgresDatabase
-from tests.support.program import Tailrace
+from tests.support.program import Run, Tailrace
 from tests.support.wait import DEADLINE_SECONDS, wait_for
 from tools.servers.cassandra import CassandraNode, cluster
 from tools.servers.postgres import PASSWORD
@@ -145,6 +145,20 @@ def new_keyspace(node: CassandraNode, session: Session) -> Iterator[Keyspace]:
 
 def events(tailrace: Tailrace, table: str) -> list[dict[str, object]]:
     return [json.loads(line) for line in tailrace.run("tail", table, "--from", "0").succeeds().stdout.splitlines()]
+
+
+def changes(tailrace: Tailrace, table: str, *columns: str) -> list[tuple[object, ...]]:
+    return [
+        (each["_op"], *(each[name] for name in columns)) for each in events(tailrace, table) if each["_op"] != "read"
+    ]
+
+
+def wait_until_equal(keyspace: Keyspace, target: PostgresDatabase, run: Run, *tables: str) -> None:
+    def differences() -> list[str]:
+        run.expect_running()
+        return keyspace.differences(target, *tables)
+
+    wait_for(lambda: not differences(), lambda: "\n".join([*differences(), repr(run)]))
 
 
 class Workload:
