@@ -64,10 +64,11 @@ bool print_findings(const std::vector<Finding>& findings, const Arguments& argum
     return problems == 0;
 }
 
-// An address has a scheme or a keyword.
+// An address has a scheme, a user or a keyword.
 bool names_files(const std::string& argument) {
     std::error_code ignored;
-    const bool is_address = argument.contains("://") || argument.contains('=') || argument.starts_with("sqlite:");
+    if (argument.ends_with(".duckdb")) return false;
+    const bool is_address = argument.find_first_of(":@=") != std::string::npos;
     return !is_address || std::filesystem::exists(argument, ignored);
 }
 

@@ -156,6 +156,18 @@ Endpoint kafka_endpoint(const std::string& text) {
     return endpoint;
 }
 
+// Only the scheme is shown, since the rest may hold a password.
+[[noreturn]] void refuse_unknown(const std::string& address) {
+    constexpr std::size_t longest_scheme = 20;
+    const std::size_t end = address.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+");
+    const bool has_scheme = end > 0 && end <= longest_scheme && address.substr(end).starts_with("://");
+    const std::string which = has_scheme ? "the address " + address.substr(0, end) + "://..." : "an address";
+    throw Error{ErrorKind::usage, which + " is of a kind that tailrace does not know",
+                "Write it as postgres://user@host:5432/database, mysql://user@host/database, sqlite:FILE, "
+                "cassandra://host/keyspace, dynamodb://REGION, kafka://broker:9092, nats://host, https://host/path, "
+                "FILE.duckdb, iceberg:FOLDER or parquet:FOLDER. A list of tables takes commas, not spaces."};
+}
+
 }  // namespace
 
 Endpoint resolve_address(const std::string& address) {
@@ -173,10 +185,7 @@ Endpoint resolve_address(const std::string& address) {
     if (parquet_log::Address::recognises(address)) return parquet_endpoint(parquet_log::Address{address});
     if (sqlite::Address::recognises(address)) return sqlite_endpoint(sqlite::Address{address});
     if (duckdb::Address::recognises(address)) return duckdb_endpoint(duckdb::Address{address});
-    throw Error{
-        ErrorKind::usage, "an address is of a kind that tailrace does not know",
-        "Write it as postgres://user@host:5432/database, mysql://user@host/database, sqlite:FILE, kafka://broker:9092, "
-        "FILE.duckdb, iceberg:FOLDER or parquet:FOLDER. A list of tables takes commas, not spaces."};
+    refuse_unknown(address);
 }
 
 }  // namespace tailrace::cli

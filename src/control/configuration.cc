@@ -11,6 +11,7 @@
 #include "control/catalog.h"
 #include "control/connectors.h"
 #include "control/dedupe_settings.h"
+#include "control/endpoint_roles.h"
 #include "control/shape_settings.h"
 #include "control/source_readers.h"
 #include "control/split_sink.h"
@@ -97,13 +98,14 @@ private:
         return true;
     }
 
-    void read_address(const Entry& entry, Part& part) {
+    void read_address(const Entry& entry, Part& part, bool is_source) {
         for (const Entry& address : texts(entry, false)) {
             part.definition.secret_address = address.key;
             if (has_references(address.key)) continue;
             attempt(address.line, [&] {
-                if (const Endpoint endpoint = resolve_(address.key); endpoint.anchored_at)
-                    part.definition.secret_address = endpoint.anchored_at(path().parent_path());
+                const Endpoint endpoint = resolve_(address.key);
+                (is_source ? require_source : require_target)(endpoint);
+                if (endpoint.anchored_at) part.definition.secret_address = endpoint.anchored_at(path().parent_path());
             });
         }
     }
@@ -152,7 +154,7 @@ private:
         for (const Entry& entry : entries(*named.value, what)) {
             if (entry.key == "url") {
                 has_address = true;
-                read_address(entry, part);
+                read_address(entry, part, is_source);
             } else if (is_source) {
                 read_source_key(entry, part);
             } else {

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "control/connector_source.h"
+#include "control/endpoint_roles.h"
 #include "control/jdbc_shape.h"
 #include "control/own_connector.h"
 #include "records/pattern.h"
@@ -157,7 +158,8 @@ private:
     };
 
     void check_address(ConnectorKeys& keys, const char* key, const std::string& address) const {
-        if (!has_references(address)) keys.attempt([&] { keys.known().blaming(key, [&] { resolve_(address); }); });
+        if (!has_references(address))
+            keys.attempt([&] { keys.known().blaming(key, [&] { require_target(resolve_(address)); }); });
     }
 
     // Debezium Server names its sink in the same file.

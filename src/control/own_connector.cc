@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "control/endpoint_roles.h"
 #include "control/shape_settings.h"
 #include "records/properties.h"
 
@@ -57,7 +58,8 @@ void add_own_connector(const ConnectorFile& file, ResolveAddress resolve, Config
                         fmt::format("Use up to {} lower-case letters, digits and underscores.", longest_name)};
     });
     attempt("url", [&] {
-        if (!has_references(given.required("url"))) resolve(given.text("url"));
+        if (!has_references(given.required("url")))
+            (is_source ? require_source : require_target)(resolve(given.text("url")));
     });
     const std::set<std::string> numbered = is_source ? mask_keys_in(file.settings) : shape_keys_in(file.settings);
     for (const auto& each : file.settings) {

@@ -1,6 +1,7 @@
 #include "control/request.h"
 
 #include "control/dedupe_settings.h"
+#include "control/endpoint_roles.h"
 #include "control/shape_settings.h"
 #include "control/source_readers.h"
 #include "control/split_sink.h"
@@ -15,10 +16,7 @@ SyncRequest request_source(const DataDirectory& directory, const std::string& na
     const bool is_of_views = name == views::source_name && is_views(definition.secret_address);
     SyncRequest request{directory, resolve, definition,
                         is_of_views ? views_endpoint(directory) : resolve(plain.secret_address)};
-    if (!request.endpoint.make_source) {
-        throw Error{ErrorKind::usage, request.endpoint.label + " can be a target, but not a source",
-                    "Give the source first, as postgres://user@host:5432/database."};
-    }
+    require_source(request.endpoint);
     // A later command may be run in another folder.
     if (request.endpoint.anchored_at && plain.secret_address == definition.secret_address)
         request.definition.secret_address = request.endpoint.anchored_at({});
@@ -36,6 +34,7 @@ SyncRequest request_source(const DataDirectory& directory, const std::string& na
 TargetRequest request_target(const std::string& name, const Definition& definition, ResolveAddress resolve) {
     const Definition plain = definition.resolved();
     TargetRequest request{name, definition, resolve(plain.secret_address), to_sink_options(plain.settings)};
+    require_target(request.endpoint);
     if (request.endpoint.is_changelog) request.options.shapes = to_changelog_shapes(plain.settings);
     if (plain.settings.contains(views_key)) narrow_to_views(request, plain.settings.at(views_key));
     spread_dedupe(request);
