@@ -26,8 +26,8 @@ std::string details(const Progress& progress, bool of_sink) {
         width = std::max(width, table.name.size());
     }
     for (const auto& [name, table] : by_name) {
-        text += fmt::format("    {:<{}}  {:<10}  {:>13} rows", name, width, to_text(table->phase, of_sink),
-                            human_count(table->rows));
+        text += fmt::format("    {:<{}}  {:<10}  {:>13} {}", name, width, to_text(table->phase, of_sink),
+                            human_count(table->rows), table->rows == 1 ? "row" : "rows");
         if (table->copies_queued > 0) text += fmt::format(", copies queued {}", table->copies_queued);
         text += "\n";
     }
