@@ -128,6 +128,7 @@ void bind_pipeline(nb::module_& module) {
         .def_rw("targets", &Arguments::targets)
         .def_rw("name", &Arguments::name)
         .def_rw("once", &Arguments::once)
+        .def_rw("debezium", &Arguments::debezium)
         .def("set", [](Arguments& all, const std::string& key, const std::string& text) { all.settings[key] = text; });
     nb::class_<Pipeline>(module, "Pipeline")
         .def(nb::init<const nb::bytes&, Arguments>())

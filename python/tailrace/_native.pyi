@@ -45,6 +45,7 @@ class SyncArguments:
     targets: list[str]
     name: str | None
     once: bool
+    debezium: list[str]
     def set(self, key: str, text: str, /) -> None: ...
 
 class Pipeline:

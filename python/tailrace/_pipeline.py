@@ -4,7 +4,7 @@ import atexit
 import contextlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -29,15 +29,20 @@ class SyncOptions(TypedDict, total=False):
 
     tables: str | Sequence[str]
     exclude: str | Sequence[str]
+    exclude_columns: str | Sequence[str]
+    mask: str | Sequence[str]
+    unmask: str | Sequence[str]
     name: str | None
     once: bool
     keyless: Literal["refuse", "skip", "insert-only", "full"]
+    capture: Literal["log", "triggers"]
     slot: str
     publication: str
     unmanaged_publication: bool
-    snapshot: Literal["initial", "never"]
+    snapshot: Literal["initial", "never", "take-over"]
     signal_table: str
     on_gap: Literal["stop", "recopy"]
+    stall_timeout: str | timedelta
     ack: Literal["log", "sinks", "archive"]
     chunk_size: int
     chunk_rate: int
@@ -58,6 +63,13 @@ class SyncOptions(TypedDict, total=False):
     retain_local: str | int
     compact_after: str | timedelta
     keys_only: bool
+    write: Literal["merge-on-read", "copy-on-write"]
+    format: Literal["json", "json-with-schemas", "avro"]
+    topic: str
+    registry: str
+    secret: str
+    unchanged: Literal["fill", "placeholder"]
+    debezium: Mapping[str, str]
 
 
 class Pipeline:
@@ -132,22 +144,23 @@ def _sync_arguments(source: str, targets: Sequence[str], options: SyncOptions) -
     if (name := options.get("name")) is not None:
         given.name = _arguments.text(name, "name")
     given.once = bool(options.get("once"))
+    given.debezium = _debezium_pairs(options.get("debezium", {}))
     for option, value in options.items():
-        if option not in ("name", "once") and (text := _setting(option, value)) is not None:
+        if option not in ("name", "once", "debezium") and (text := _setting(option, value)) is not None:
             given.set(_KEYS.get(option, option), text)
     return given
 
 
 def _setting(option: str, value: Any) -> str | None:
     """The value as the command line would have it, or None for the default."""
-    if option in ("tables", "exclude", "dedupe_key"):
+    if option in ("tables", "exclude", "exclude_columns", "mask", "unmask", "dedupe_key"):
         patterns = _patterns(value, option)
         return ",".join(patterns) if patterns else None
     if option == "unmanaged_publication":
         return "false" if value else None
     if option in ("allow_drops", "keys_only"):
         return "true" if value else None
-    if option in ("retain_age", "segment_age", "compact_after", "dedupe_within"):
+    if option in ("retain_age", "segment_age", "compact_after", "dedupe_within", "stall_timeout"):
         return _arguments.age(value, option)
     if option in ("retain_size", "retain_local", "segment_size", "disk_limit"):
         return _arguments.size(value, option)
@@ -157,6 +170,12 @@ def _setting(option: str, value: Any) -> str | None:
             raise InvalidArgument(f"copy_workers is {count}", f"Give 1 to {_MOST_COPY_WORKERS}.")
         return str(count)
     return _arguments.text(value, option)
+
+
+def _debezium_pairs(settings: Mapping[str, str]) -> list[str]:
+    if not isinstance(settings, Mapping):
+        raise TypeError(f"debezium must be a dict, not {type(settings).__name__}")
+    return [f"{_arguments.text(key, 'a key of debezium')}={_arguments.text(settings[key], key)}" for key in settings]
 
 
 def _patterns(value: str | Sequence[str] | None, name: str) -> list[str]:

@@ -1,12 +1,15 @@
 """A pipeline inside the process."""
 
 import signal
+from datetime import timedelta
 
 import pytest
 
 import tailrace
+from tests.support.syntax import commands
 from tests.support.topics import CHANGES, ids, replay
 from tests.support.wait import DEADLINE_SECONDS, wait_for
+from tests.support.webhook import receiving
 from tools.servers.postgres import PASSWORD
 
 pytestmark = pytest.mark.local
@@ -20,6 +23,30 @@ def test_sync_once_copies(shop, source, target, db):
     for call in (lambda: db.register_topic("items", schema=CHANGES), lambda: db.drop_topic("items")):
         with pytest.raises(tailrace.InvalidArgument, match=r"captured table shop\.public\.items"):
             call()
+
+
+def test_each_flag_of_the_command_is_a_keyword():
+    flags = {name[2:].replace("-", "_") for name in commands()["sync"].flags if name.startswith("--")}
+    of_the_process = {"data", "log_format", "listen", "token_file", "read_token_file", "tls_cert", "tls_key"}
+    assert flags - of_the_process - {"help"} == tailrace.SyncOptions.__optional_keys__
+
+
+def test_columns_are_concealed_and_events_are_shaped(source, db):
+    source.run("CREATE TABLE people (id int PRIMARY KEY, email text, pin int, owed numeric(5,2))")
+    source.run("INSERT INTO people VALUES (1, 'a@example.com', 1234, 1.28)")
+    with receiving() as receiver:
+        db.sync(
+            source.url(),
+            receiver.url,
+            once=True,
+            mask=["people.email"],
+            exclude_columns="people.pin",
+            stall_timeout=timedelta(minutes=2),
+            secret="whsec_" + "A" * 32,
+            debezium={"decimal.handling.mode": "string"},
+        )
+    ((event,),) = [request.verified("whsec_" + "A" * 32)["data"] for request in receiver.accepted]
+    assert event["value"]["after"] == {"id": 1, "email": "***", "owed": "1.28"}
 
 
 @pytest.mark.usefixtures("shop")
