@@ -19,6 +19,7 @@ type Interface = dict[str, list[str]]
 type Entries = Iterator[tuple[str, list[str]]]
 
 RECORD = ROOT / "tests" / "fixtures" / "interface.txt"
+EVENT_OPTIONS = ROOT / "src" / "events" / "options.cc"
 NEEDS = "needs "
 PROTOCOLS = ("__arrow_c_stream__", "__enter__", "__exit__", "__iter__", "__next__")
 
@@ -61,12 +62,20 @@ def _commands() -> Entries:
 
 
 def _settings() -> Entries:
-    """The keys of a source and of a sink, with the words that each takes."""
-    tables = (ROOT / "src" / "control" / "settings.cc").read_text()
+    """The keys of a source, a sink and a sink's table, with the words that each takes."""
+    control = ROOT / "src" / "control"
+    headers = "".join(file.read_text() for file in control.glob("*.h"))
+    constants = dict(re.findall(r'(\w+_setting) = (".*?")', headers))
+    tables = re.sub(
+        r"\w+_setting\b", lambda name: constants.get(name[0], name[0]), (control / "settings.cc").read_text()
+    )
+    tables += (control / "shape_settings.cc").read_text().replace("auto shape_keys", "auto for_tables")
+    for_events = dict(re.findall(r'own\.choice<\w+>\("(\w+)",\s*\{(.*?)\}', EVENT_OPTIONS.read_text(), re.DOTALL))
     for kind, rows in re.findall(r"^constexpr auto for_(\w+)s = (.*?)^\}\);", tables, re.MULTILINE | re.DOTALL):
         for key, rest in re.findall(r'^    \{"([\w.]+)",(.*?)(?=^    \{"|\Z)', rows, re.MULTILINE | re.DOTALL):
-            choices = re.search(r"to_choice<\w+>\(\s*value,\s*\{(.*?)\}", rest, re.DOTALL)
-            yield f"setting of a {kind} {key}", re.findall(r'"(.*?)"', choices[1]) if choices else []
+            choices = re.search(r"(?:to_choice|one_of)<[\w:]+>\([^{]*\{(.*?)\}", rest, re.DOTALL)
+            words = choices[1] if choices else for_events.get(key, "")
+            yield f"setting of a {kind} {key}", re.findall(r'"(.*?)"', words)
 
 
 def _routes() -> Entries:
