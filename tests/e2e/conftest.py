@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.lake import MODES
 from tests.support.pipeline import Pipeline
+from tests.support.reader import Reader
 from tests.support.shaped import Shaped
 from tests.support.throttle import LOOPBACK, Throttle
 from tests.support.webhook import receiving
@@ -23,6 +24,11 @@ def closed_port():
 def receiver():
     with receiving() as server:
         yield server
+
+
+@pytest.fixture
+def reader(tailrace, request):
+    return Reader(tailrace, request)
 
 
 @pytest.fixture
