@@ -312,3 +312,17 @@ def test_required_tls_is_not_given_up(ledger, mysql_source):
     mysql_source.options["ssl-mode"] = "required"
     ledger.source_url = mysql_source.url()
     ledger.sync_fails("TLS|SSL")
+
+
+def test_what_the_stream_showed_just_before_a_stop_is_still_warned_of(ledger, mysql_source, target):
+    mysql_source.options |= {"zero_dates": "null", "statements": "warn"}
+    ledger.source_url = mysql_source.url()
+    mysql_source.run("ALTER TABLE ledger ADD day date; CREATE TABLE inbox (id int)")
+    ledger.flags = ["--tables", "ledger"]
+    run = ledger.start()
+    ledger.wait_until_equal("ledger")
+    mysql_source.run("SET binlog_format = STATEMENT; INSERT INTO inbox VALUES (7); SET binlog_format = ROW")
+    mysql_source.run("SET sql_mode = ''; INSERT INTO ledger VALUES (2, '0000-00-00')")
+    wait_for(lambda: target.run("SELECT count(*) FROM shop.ledger") == ["2"], "the row")
+    run.stop()
+    assert [run.messages("warning").count(words) for words in ("without its rows", "became NULL")] == [1, 1], run

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/report.h"
 #include "base/text.h"
 #include "connectors/mysql/details.h"
 #include "connectors/mysql/handover.h"
@@ -97,6 +98,13 @@ public:
         }
     }
 
+    // The next session starts past what this one has read, and would never tell of it.
+    ~BinlogSession() override {
+        for (const Problem& warning : warnings_of_rows()) {
+            if (!std::ranges::contains(told_of_rows_, warning)) report::warning(warning.message, warning.fix());
+        }
+    }
+
     SourceHealth watch_catalog() override {
         if (follows_primary_ && !takes_writes(*context_))
             throw Error{ErrorKind::passing, "the server has become read-only, so another may be the primary"};
@@ -104,9 +112,8 @@ public:
         if (!state().position.encoded.empty() && retention_look_.due())
             retention_warnings_ = Resumption{BinlogPosition::decode(state().position), *context_}.warnings;
         health.warnings.append_range(retention_warnings_);
-        if (const std::uint64_t dates = context_->impossible_dates; dates > 0)
-            health.warnings.push_back(date_warning(dates));
-        if (context_->hidden_writes) health.warnings.push_back(statement_warning(*context_->hidden_writes));
+        told_of_rows_ = warnings_of_rows();
+        health.warnings.append_range(told_of_rows_);
         return health;
     }
 
@@ -151,6 +158,13 @@ private:
         recorder_.drain();
     }
 
+    [[nodiscard]] Problems warnings_of_rows() const {
+        Problems warnings;
+        if (const std::uint64_t dates = context_->impossible_dates; dates > 0) warnings.push_back(date_warning(dates));
+        if (context_->hidden_writes) warnings.push_back(statement_warning(*context_->hidden_writes));
+        return warnings;
+    }
+
     // The count is rounded, so that it is not said anew for each row.
     [[nodiscard]] Problem date_warning(std::uint64_t count) const {
         const bool nulls = context_->address.nulls_impossible_dates;
@@ -169,6 +183,7 @@ private:
     PreparedTransactions prepared_;
     Interval retention_look_{std::chrono::minutes{1}};
     Problems retention_warnings_;
+    Problems told_of_rows_;
 };
 
 class MysqlSource final : public Source {
