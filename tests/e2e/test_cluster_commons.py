@@ -137,8 +137,15 @@ def test_a_webhooks_checkpoint_follows_it_and_its_old_owner_cannot_move_it(clust
     sinks = {"hook": {"from": "shop", "url": f"{receiver.url}/hook"}}
     old = cluster.start(cluster.file(sources={"shop": {"url": source.url()}}, sinks=sinks))
     delivered(10)
-    # It is frozen between sending a batch and hearing that it was taken.
-    receiver.answers = [(204, {"Frozen": lambda: old.freeze() or "yes"})]
+
+    def freeze_at_row_11():
+        """Between sending it and hearing that it was taken. The mark's own batch may come first."""
+        if 11 in row_ids():
+            receiver.usual = 204
+            old.freeze()
+        return str(old.frozen)
+
+    receiver.usual = (204, {"Frozen": freeze_at_row_11})
     source.run("INSERT INTO items VALUES (11)")
     wait_for(lambda: old.frozen, lambda: f"row 11:\n{cluster}")
     new = cluster.start()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 from contextlib import closing
 
 import pytest
@@ -180,7 +179,7 @@ def test_kill_while_a_statement_waits_repeats_nothing(items, source, mysql_targe
         reader.run("START TRANSACTION; SELECT * FROM items")
         run = items.start()
         wait_for(lambda: bool(mysql_target.run(altering)), "the statement to wait")
-        run.process.send_signal(signal.SIGSTOP)  # The server goes on with the statement, and nobody records that.
+        run.freeze()  # The server goes on with the statement, and nobody records that.
         assert mysql_target.run("SELECT count(*) FROM events") == ["0"]
     wait_for(lambda: columns(mysql_target, "items") == ["id", "b", "a"], "the statement to end")
     run.kill()

@@ -35,7 +35,7 @@ class Worker(Served):
         self.run.stop()
 
     def freeze(self) -> None:
-        self.run.process.send_signal(signal.SIGSTOP)
+        self.run.freeze()
         self.frozen = True
 
     def thaw(self) -> None:

@@ -111,6 +111,14 @@ class Run:
         self.process.kill()
         self.process.wait()
 
+    def freeze(self) -> None:
+        """One thread takes the signal, and the others go on until it has had a core."""
+        self.process.send_signal(signal.SIGSTOP)
+        wait_for(
+            lambda: os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT),
+            lambda: f"every thread to stop:\n{self}",
+        )
+
 
 class Tailrace:
     """The program with one data directory. Leaving the context ends its runs and inspects all that they printed."""
