@@ -72,7 +72,9 @@ def _python_with_jammi() -> Path:
     if not whole.exists():
         progress("installing Jammi (first use only)")
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", f"jammi-ai[embedded]=={_JAMMI_VERSION}"], check=True)
+        # pip would report, as an error, what the tests' clients on PYTHONPATH lack.
+        install = [str(python), "-m", "pip", "install", "-q", "--no-warn-conflicts"]
+        subprocess.run([*install, f"jammi-ai[embedded]=={_JAMMI_VERSION}"], check=True)
         whole.touch()
     return python
 
