@@ -35,6 +35,12 @@ std::string prefix_of(Space space, std::size_t ahead = 0) {
     return {reinterpret_cast<const char*>(&number), space_bytes};
 }
 
+Space space_of(std::string_view key) {
+    std::uint32_t number = 0;
+    std::memcpy(&number, key.data(), space_bytes);
+    return Space{std::byteswap(number)};
+}
+
 rocksdb::Options options_for_ingestion(std::size_t cache_bytes) {
     rocksdb::BlockBasedTableOptions tables;
     tables.block_cache = rocksdb::HyperClockCacheOptions{cache_bytes, 0, 0}.MakeSharedCache();
@@ -92,6 +98,7 @@ struct CachedStore::Parts {
     std::string summary;
     std::uint32_t next_space = 1;  // Space 0 has one key: the figures and the summary.
     std::map<Space, Shelf::Figures> figures;
+    std::map<Space, std::string> ceilings;  // No stored key of the space is higher. Found when first needed.
     Cache cache;
     std::size_t cache_bytes = 0;
     std::string full_key;
@@ -113,6 +120,35 @@ struct CachedStore::Parts {
         for (const std::string& name : real_file_system().list(folder)) {
             if (folder / name != one && folder / name != other) remove_folder(folder / name);
         }
+    }
+
+    // Empty if it has none.
+    [[nodiscard]] std::string highest_stored(Space space) const {
+        const std::string from = prefix_of(space);
+        const std::string to = prefix_of(space, 1);
+        const rocksdb::Slice lower{from};
+        const rocksdb::Slice upper{to};
+        rocksdb::ReadOptions within;
+        within.iterate_lower_bound = &lower;
+        within.iterate_upper_bound = &upper;
+        const std::unique_ptr<rocksdb::Iterator> last{database->NewIterator(within)};
+        last->SeekToLast();
+        expect(last->status());
+        return last->Valid() ? last->key().ToString() : "";
+    }
+
+    // Keys mostly grow, as serial numbers and times do. RocksDB would ask every file for each new one, since each file
+    // spans all the spaces.
+    bool is_above_stored(std::string_view key) {
+        const Space space = space_of(key);
+        auto ceiling = ceilings.find(space);
+        if (ceiling == ceilings.end()) ceiling = ceilings.emplace(space, highest_stored(space)).first;
+        return key > ceiling->second;
+    }
+
+    void raise_ceiling(std::string_view key) {
+        const auto ceiling = ceilings.find(space_of(key));
+        if (ceiling != ceilings.end() && key > ceiling->second) ceiling->second = key;
     }
 
     void write_out(std::string_view prefix) {
@@ -143,6 +179,7 @@ struct CachedStore::Parts {
         for (const auto& each : unwritten) {
             const std::string& value = each.second->value.value;
             expect(value.empty() ? file.Delete(each.second->key) : file.Put(each.second->key, value));
+            raise_ceiling(each.second->key);
         }
         expect(file.Finish());
         rocksdb::IngestExternalFileOptions moving;
@@ -150,12 +187,15 @@ struct CachedStore::Parts {
         expect(database->IngestExternalFile({path}, moving));
     }
 
-    // Keeps some of what has been used more than once.
+    // Keeps some of what is used often, and the newest eighth, whose use is still to come.
     void make_room() {
         write_out({});
-        cache_bytes = 0;
+        std::size_t newer_bytes = std::exchange(cache_bytes, 0);
         cache.keep_if([&](Cache::Entry& each) {
-            if (each.value.uses < 3 || cache_bytes > cache_limit / 2) return false;
+            const bool is_recent = newer_bytes <= cache_limit / 8;
+            newer_bytes -= std::min(newer_bytes, cost(each));
+            const bool is_hot = each.value.uses >= 3 && cache_bytes <= cache_limit / 2;
+            if (!is_recent && !is_hot) return false;
             each.value.uses /= 2;
             cache_bytes += cost(each);
             return true;
@@ -173,8 +213,9 @@ struct CachedStore::Parts {
         const std::string to = prefix_of(first, count);
         for (Cache::Entry& each : cache.entries()) {
             if (each.key < from || each.key >= to) continue;
-            cache_bytes -= std::min(cache_bytes, each.value.value.size());
+            const std::size_t before = cost(each);
             const Shelf::Slot gone = std::exchange(each.value, {});  // Assigning would keep its room.
+            cache_bytes -= std::min(cache_bytes, before - cost(each));
         }
         rocksdb::WriteOptions unlogged;
         unlogged.disableWAL = true;
@@ -268,7 +309,11 @@ Space CachedStore::allocate(std::size_t count) {
 
 void CachedStore::release(Space first, std::size_t count) {
     parts_->erase(first, count);
-    for (std::uint32_t i = 0; i < count; ++i) parts_->figures.erase(Space{std::to_underlying(first) + i});
+    for (std::uint32_t i = 0; i < count; ++i) {
+        const Space space{std::to_underlying(first) + i};
+        parts_->figures.erase(space);
+        parts_->ceilings.erase(space);
+    }
 }
 
 Shelf::Shelf(CachedStore& store, Space space, std::size_t index)
@@ -289,7 +334,7 @@ Shelf::Slot& Shelf::fetch(std::string_view key, bool may_be_stored) {
     Slot& slot = found.value;
     if (slot.uses < UINT8_MAX) ++slot.uses;
     if (!is_new) return slot;
-    if (may_be_stored && !figures_->is_all_cached && figures_->bytes > 0) {
+    if (may_be_stored && !figures_->is_all_cached && figures_->bytes > 0 && !store.is_above_stored(store.full_key)) {
         const rocksdb::Status status = store.database->Get({}, store.full_key, &slot.value);
         if (!status.IsNotFound()) store.expect(status);
         slot.is_stored = status.ok();

@@ -49,6 +49,39 @@ TEST(CachedStore, IsFoundAsItWasSavedWhateverItHasWrittenOutSince) {
     }
 }
 
+TEST(CachedStore, FindsEachKeyNearTheTopOfAShelfWhoseKeysGrow) {
+    const ScratchDirectory scratch;
+    std::mt19937_64 random{test_seed()};
+    // The top byte passes 127, where a signed comparison would go wrong.
+    const auto key_of = [](std::uint64_t number) {
+        return std::string{static_cast<char>(number / 24), static_cast<char>(number % 24)};
+    };
+    std::map<std::uint64_t, std::string> model;
+    std::uint64_t top = 0;
+    Space space{};
+    for (int opening = 0; opening < 3; ++opening) {
+        CachedStore store{scratch.path(), tiny_memory};
+        if (opening == 0) space = store.allocate(3);
+        Shelf below{store, space};
+        Shelf shelf{store, space, 1};
+        Shelf above{store, space, 2};
+        const auto expect_the_top = [&] {
+            for (std::uint64_t number = top + 1; number > 0 && number + 600 > top; --number)
+                ASSERT_EQ(shelf.get(key_of(number)), model[number]) << number;
+        };
+        expect_the_top();
+        for (int step = 0; step < 2000; ++step) {
+            const std::uint64_t number = ++top;
+            shelf.put(key_of(number), model[number] = std::to_string(step));
+            const std::uint64_t recent = top - (random() % std::min<std::uint64_t>(top, 500));
+            if (step % 3 == 0) shelf.put(key_of(recent), model[recent] = "");
+            if (step % 100 == 0) (step % 200 == 0 ? below : above).put(step % 400 == 0 ? "\xff\xff" : "", "other");
+            if (step % 250 == 0) expect_the_top();
+        }
+        store.save("");
+    }
+}
+
 TEST(Bags, KeepTheirOrderThroughSplitsAndLeaveNothingBehind) {
     using Bag = std::map<std::string, std::int64_t>;
     const ScratchDirectory scratch;
