@@ -18,14 +18,15 @@ class _Connection:
     flowing: threading.Event = field(default_factory=threading.Event)
 
 
-def _ports_of(pid: int) -> set[int]:
-    """The local ports of a process's TCP sockets."""
+def _ports_of(pid: int, peer_port: int) -> set[int]:
+    """The local ports of a process's sockets to `peer_port`. Sockets to other peers may have the same local ports."""
     held = set()
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(OSError):
             held.add(os.readlink(descriptor))
     sockets = [line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]]
-    return {int(fields[1].partition(":")[2], 16) for fields in sockets if f"socket:[{fields[9]}]" in held}
+    ends = [[int(end.partition(":")[2], 16) for end in each[1:3]] for each in sockets if f"socket:[{each[9]}]" in held]
+    return {local for local, peer in ends if peer == peer_port}
 
 
 class Link:
@@ -52,7 +53,7 @@ class Link:
         """As when a network parts: neither end hears anything, not even a close, and all of it arrives afterwards."""
         with self._lock:
             self._outcast = pid
-            ports = _ports_of(pid)
+            ports = _ports_of(pid, self.port)
             for connection in self._connections:
                 if connection.client_port in ports:
                     connection.flowing.clear()
@@ -74,7 +75,7 @@ class Link:
         with suppress(OSError), client, socket.socket() as server:
             with self._lock:
                 self._connections.add(connection)
-                if self._outcast is None or connection.client_port not in _ports_of(self._outcast):
+                if self._outcast is None or connection.client_port not in _ports_of(self._outcast, self.port):
                     connection.flowing.set()
             connection.flowing.wait()
             server.connect((LOOPBACK, self._server_port))
