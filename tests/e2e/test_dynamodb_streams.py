@@ -151,6 +151,32 @@ def test_a_gap_stops_it_or_has_that_table_scanned_again(dynamo, script, mirror, 
     dynamo.expect_equal(mirror)
 
 
+def test_a_gap_before_a_tables_first_scan_leaves_its_changes_to_that_scan(dynamo, script, mirror):
+    script.create("carts")
+    scanned, go_on = [], threading.Event()
+
+    def hold_the_first_scan(operation, request, _answer):
+        if operation == "Scan" and request.get("Limit", 1) > 1:
+            scanned.append(request["TableName"])
+            go_on.wait(DEADLINE_SECONDS)
+
+    script.tamper = hold_the_first_scan
+    run = dynamo.start("--on-gap", "recopy")
+    first = wait_for(lambda: scanned and scanned[0], "the first scan")
+    (waiting,) = {"carts", "orders"} - {first}
+    script.enable_stream(waiting)
+    new = script.stream(waiting).arn
+    wait_for(lambda: new in [each["StreamArn"] for each in script.requests("GetShardIterator")], "the new stream")
+    for version in range(5):
+        for name in (waiting, first):
+            put_each(script, [1], version, name)
+        dynamo.wait_until_equal(run, mirror, first)
+    go_on.set()
+    dynamo.wait_until_copied(run, [first, waiting])
+    dynamo.wait_until_equal(run, mirror, waiting)
+    assert versions(dynamo.log(waiting)) == {1: [4]}
+
+
 def test_a_table_whose_stream_is_off_waits_while_the_others_go_on(dynamo, script, mirror):
     script.create("other")
     run = dynamo.start("--on-gap", "recopy")

@@ -180,11 +180,11 @@ private:
             }
             StreamPlace& place = places_[id] = StreamPlace::at_start(table.info.stream, listing, service_.time());
             // A table that is in the log has readers, who are owed each change from now on. Older ones may be there
-            // already.
-            const bool is_known = state().find(id) != nullptr;
-            place.awaits_copy = !skips_copy && !is_known;
+            // already. One whose first copy has yet to begin is not in the log, and no sink knows of it.
+            const CapturedTable* known = state().find(id);
+            place.awaits_copy = !skips_copy && (known == nullptr || !known->in_log);
             if (!place.awaits_copy) place.from = service_.time();
-            if (is_known) mark_stale(recorder_, id, "its stream is followed anew");
+            if (known != nullptr) mark_stale(recorder_, id, "its stream is followed anew");
             has_moved_ = true;
         }
         if (define(table)) streams_.erase(id);
