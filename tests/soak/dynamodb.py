@@ -122,6 +122,8 @@ def soak(
         writer = pool.submit(keep_writing)
         try:
             for kill in range(kills):
+                if script and split:
+                    script.release()  # Or a reader might have nothing to read.
                 run = start_split(sync, split, chance) if split else sync.start()
                 # On a busy machine, every kill could come before the first copy has ended.
                 if kill == kills // 2:
