@@ -40,9 +40,10 @@ TIMES = Table(
 
 def outbox(*payloads, column="jsonb"):
     """Its events are of a type that has the table's name."""
+    # The time becomes a record's own, and the broker deletes records older than a week whenever it next looks.
     rows = ", ".join(
         f"('00000000-0000-0000-0000-00000000000{n}', 'THIS', 'order {n % 2}', 'Made', {payload}, "
-        f"'2024-01-02 03:04:05.678901', {n % 3}, 2)"
+        f"current_date - 2 + time '03:04:05.678901', {n % 3}, 2)"
         for n, payload in enumerate(payloads)
     )
     return Table(
