@@ -88,6 +88,21 @@ TEST(KafkaLog, WhatABrokerDeletesIsAGapAndNeverASkip) {
     EXPECT_TRUE(fails_saying([&] { stranger->find_log(key, {}, {}); }, {"damaged", "last mark"}));
 }
 
+// The library loses a new client's first search for a leader, a few times in a hundred.
+TEST(KafkaLog, RecordsAreFreedThroughAClientThatHasJustStarted) {
+    const std::string key = new_key();
+    commit(*open_at(0, key)->open_writer(), {"a"});
+    const std::string topic = topic_of(key);
+    const auto free_again_and_again = [&] {
+        for (int round = 0; round < 25; ++round)
+            ASSERT_NO_THROW(kafka::Brokers{cluster_address()}.delete_before(topic, kafka::frames_partition, 1));
+    };
+    std::array<std::jthread, 8> clients;
+    for (std::jthread& each : clients) each = std::jthread{free_again_and_again};
+    for (std::jthread& each : clients) each.join();
+    EXPECT_EQ(kafka::Brokers{cluster_address()}.bounds(topic, kafka::frames_partition, 1min, {}).first, 1);
+}
+
 TEST(KafkaLog, ACopyHasTheCursorsOfItsOriginal) {
     FakeDisk disk;
     const auto original = open_local_log("/log", {}, disk);

@@ -145,6 +145,8 @@ void Brokers::add_partitions(const std::string& topic, int total) {
 }
 
 void Brokers::delete_before(const std::string& topic, int partition, std::int64_t offset) {
+    // This finds the leader. The library's own search can be lost as it connects, and is not repeated in time.
+    bounds(topic, partition, std::chrono::milliseconds{admin_milliseconds}, {});
     const std::string doing = "cannot free records of topic " + topic;
     const Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy> places{
         rd_kafka_topic_partition_list_new(1)};
