@@ -249,7 +249,9 @@ def test_each_transform_gives_what_connect_gives(connector, connect):
         connector.add(name, table, *steps)
     differences = connector.differences(connect)
     assert not differences, "\n".join(differences)
-    assert len(connector.records()) >= len(CASES)
+    records = connector.records()
+    assert len(records) >= len(CASES)
+    assert len(records["outbox.event.outbox_placed"]) == len(PAYLOADS)
 
 
 def test_predicates_and_messages_without_schemas_give_what_connect_gives(connector, connect):
